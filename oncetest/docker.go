@@ -52,6 +52,11 @@ func mongoInDocker(ctx context.Context) (uri string, stop func(), err error) {
 	return "mongodb://" + addr + "/?directConnection=true", stop, err
 }
 
+func rabbitInDocker(ctx context.Context) (url string, stop func(), err error) {
+	addr, stop, err := runContainer(ctx, "rabbitmq:"+servers.RabbitVersion, "5672/tcp", wait.ForLog("Server startup complete"))
+	return "amqp://guest:guest@" + addr + "/", stop, err
+}
+
 // runContainer publishes port on loopback alone. Testcontainers' reaper removes the container if we are killed.
 func runContainer(ctx context.Context, image, port string, ready wait.Strategy, opts ...testcontainers.ContainerCustomizer) (addr string, stop func(), err error) {
 	loopback := netip.AddrFrom4([4]byte{127, 0, 0, 1})

@@ -13,7 +13,10 @@ import (
 const disconnectTimeout = 2 * time.Second
 
 // The tests of one binary share a server. It starts on first use and dies with the binary, so no TestMain is needed.
-var sharedMongo = sync.OnceValues(func() (*Mongo, error) { return StartMongo(context.Background()) })
+var (
+	sharedMongo  = sync.OnceValues(func() (*Mongo, error) { return StartMongo(context.Background()) })
+	sharedRabbit = sync.OnceValues(func() (*Rabbit, error) { return StartRabbit(context.Background()) })
+)
 
 // Database returns an empty database with a name of its own, which is dropped when the test ends. All tests of a
 // binary share one server, found as [StartMongo] does, and one client. Without a server the test fails.
@@ -52,6 +55,13 @@ func Connect(t testing.TB, db *mongo.Database, opts ...*options.ClientOptions) *
 		_ = client.Disconnect(ctx)
 	})
 	return client.Database(db.Name())
+}
+
+// AMQPURL returns the address of a broker, found as [StartRabbit] does. All tests of a binary share it, so each
+// should give its queues and exchanges names of their own. Without a broker the test fails.
+func AMQPURL(t testing.TB) string {
+	t.Helper()
+	return need(t, sharedRabbit).URL
 }
 
 func need[Server any](t testing.TB, start func() (Server, error)) Server {

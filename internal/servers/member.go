@@ -7,13 +7,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 )
+
+// mongoReady is what mongod and mongos log once they listen.
+const mongoReady = "Waiting for connections"
 
 // probeTimeout is how long a member has to say what it is. A dead or frozen one never does.
 const probeTimeout = time.Second
@@ -36,16 +38,13 @@ func (m *Member) Client() *mongo.Client { return m.client }
 func startMember(ctx context.Context, program, key string, flags []string) (*Member, error) {
 	m := &Member{}
 	var err error
-	m.node, err = startNode(ctx, "mongodb", "Waiting for connections", func(dir string) (func() *exec.Cmd, error) {
+	m.node, err = startNode(ctx, "mongodb", mongoReady, func(dir string) (func() *exec.Cmd, error) {
 		port, err := freePort()
 		if err != nil {
 			return nil, err
 		}
 		m.Addr = net.JoinHostPort(loopback, port)
-		args := slices.Concat([]string{"--bind_ip", loopback, "--port", port}, flags)
-		if runtime.GOOS != "windows" {
-			args = append(args, "--nounixsocket")
-		}
+		args := append(listenFlags(port), flags...)
 		if key != "" {
 			keyFile := filepath.Join(dir, "keyfile")
 			args = append(args, "--keyFile", keyFile)
@@ -62,6 +61,14 @@ func startMember(ctx context.Context, program, key string, flags []string) (*Mem
 		return nil, err
 	}
 	return m, nil
+}
+
+func listenFlags(port string) []string {
+	flags := []string{"--bind_ip", loopback, "--port", port}
+	if runtime.GOOS != "windows" {
+		flags = append(flags, "--nounixsocket")
+	}
+	return flags
 }
 
 func (m *Member) connect(opts *options.ClientOptions) (err error) {

@@ -5,34 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
-	"time"
 )
 
-const (
-	loopback = "127.0.0.1"
+// logTailBytes is how much of a program's output an error quotes.
+const logTailBytes = 4 << 10
 
-	// startTimeout bounds each wait for a server. It is generous, for machines under load.
-	startTimeout = 3 * time.Minute
-	pollInterval = 10 * time.Millisecond
-	logTailBytes = 4 << 10
-
-	// Ports come from below the range that systems give to outgoing connections, so that none of those takes
-	// the port of a server that is down for a restart.
-	firstPort, lastPort = 15000, 32000
-	portAttempts        = 5
-)
-
-var (
-	errPortTaken = errors.New("its port is taken")
-	errStopped   = errors.New("the server was stopped")
-)
+var errStopped = errors.New("the server was stopped")
 
 // A node is a server process with a folder, which can be killed and started again on the same data.
 type node struct {
@@ -155,40 +137,6 @@ func startNode(ctx context.Context, name, ready string, prepare func(dir string)
 		n.stop()
 		if !errors.Is(err, errPortTaken) || attempt == portAttempts {
 			return nil, err
-		}
-	}
-}
-
-func mentionsTakenPort(log []byte) bool {
-	log = bytes.ToLower(log)
-	return bytes.Contains(log, []byte("address already in use")) || bytes.Contains(log, []byte("eaddrinuse"))
-}
-
-// freePort returns a loopback port that was free a moment ago.
-func freePort() (port string, err error) {
-	for range 100 {
-		port = strconv.Itoa(firstPort + rand.IntN(lastPort-firstPort))
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", net.JoinHostPort(loopback, port)); err == nil {
-			return port, listener.Close()
-		}
-	}
-	return "", fmt.Errorf("find a free port: %w", err)
-}
-
-// poll calls check until it is done. The error of an unfinished check explains a timeout.
-func poll(ctx context.Context, check func(context.Context) (done bool, err error)) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	for {
-		done, err := check(ctx)
-		if done {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return errors.Join(ctx.Err(), err)
-		case <-time.After(pollInterval):
 		}
 	}
 }
