@@ -75,7 +75,7 @@ type contextReader struct {
 
 func parseContext(file string, data []byte, environment string) (*Context, error) {
 	r := contextReader{newReader(file), environment}
-	root := r.document(data)
+	root := r.settings(data)
 	if root == nil {
 		return nil, r.err()
 	}
@@ -143,19 +143,19 @@ func (r contextReader) retention(section field, least time.Duration) time.Durati
 
 // findStrayRetention refuses a retention that is indented too little or too much, in any environment.
 func (r contextReader) findStrayRetention(root *yaml.Node) {
+	atTop := map[*yaml.Node]bool{} // through a merge too
+	for _, f := range r.merged(field{name: "the context", key: root, value: root}) {
+		atTop[f.value] = true
+	}
 	walk(root, nil, func(f field, path []string) {
 		name, _, _ := strings.Cut(f.name, "@")
 		switch {
 		case len(path) == 0 && slices.Contains([]string{"retention", "inbox.retention", "outbox.retention", "once", retentionVariable}, name):
 			r.problem(f.key, `%s does nothing at the top level; write "retention: SECONDS" indented under "inbox" or "outbox"`, quote(f.name))
-		case len(path) > 0 && name == "inbox" && f.value.Kind == yaml.MappingNode && f.value.Anchor == "" && r.section(f).get("retention").present() && !r.mergedIntoTop(root, f):
+		case name == "inbox" && !atTop[f.value] && f.value.Kind == yaml.MappingNode && r.section(f).get("retention").present():
 			r.problem(f.key, `"inbox" is under %s, where it does nothing; move it to the top level`, quote(strings.Join(path, ".")))
 		}
 	})
-}
-
-func (r contextReader) mergedIntoTop(root *yaml.Node, f field) bool {
-	return slices.Contains(r.merged(field{key: root, value: root}), f)
 }
 
 // ownBroker skips the brokers of other contexts, which Toa lists under "sources" beside "context".

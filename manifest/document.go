@@ -77,6 +77,16 @@ func (r *reader) document(data []byte) *yaml.Node {
 	return root
 }
 
+// settings is document for a file that must be a mapping.
+func (r *reader) settings(data []byte) *yaml.Node {
+	root := r.document(data)
+	if root != nil && root.Kind != yaml.MappingNode {
+		r.problem(root, `the file must hold "key: value" lines, with a space after each colon`)
+		return nil
+	}
+	return root
+}
+
 var syntaxPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
 func (r *reader) syntaxProblem(err error) {

@@ -63,7 +63,7 @@ var (
 
 func parse(file string, data []byte) (*Manifest, error) {
 	r := newReader(file)
-	root := r.document(data)
+	root := r.settings(data)
 	if root == nil {
 		return nil, r.err()
 	}
@@ -100,9 +100,7 @@ func (r *reader) checkTopLevelKey(f field) {
 	case f.name == "inbox" || f.name == "retention":
 		r.problem(f.key, `%q does nothing in a manifest; state inbox.retention in context.toa.yaml, or "once: SECONDS" on an operation`, f.name)
 	case f.value.Kind == yaml.MappingNode && f.value.Anchor == "" && f.name != "configuration":
-		if slices.ContainsFunc(r.mapping(f), func(inner field) bool {
-			return inner.name == "concurrency" || inner.name == "forward" || inner.name == "input"
-		}) {
+		if keys := r.mapping(f); keys.get("concurrency").present() || keys.get("forward").present() || keys.get("input").present() {
 			r.problem(f.key, `%s looks like an operation; indent it under "operations"`, quote(f.name))
 		}
 	}

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -47,6 +46,11 @@ func (r *reader) operations(section field, hasEntity bool) map[string]*Operation
 				operation := r.declaration(f, keys)
 				operation.Forward = target
 				r.checkCombination(operation, keys, hasEntity)
+				if !keys.get("once").present() {
+					for _, key := range own {
+						r.findSwallowedOnce(key.value)
+					}
+				}
 				operations[f.name] = operation
 			}
 		}
@@ -112,9 +116,6 @@ func (r *reader) scope(f field) Scope {
 	return Scope(r.choice(f, "entry", "entries", "changeset", "stream", "none"))
 }
 
-// swallowedOnce matches a once that was indented into the text above it.
-var swallowedOnce = regexp.MustCompile(`(?im)(^|\s)once: *(true|\d+)\s*(#.*)?$`)
-
 func (r *reader) checkCombination(o *Operation, keys fields, hasEntity bool) {
 	kind := o.Type
 	if kind == "" && hasEntity {
@@ -127,24 +128,5 @@ func (r *reader) checkCombination(o *Operation, keys fields, hasEntity bool) {
 	}
 	if o.Steps && !o.Once {
 		r.problem(keys.get("steps").key, `"steps" needs "once", since steps are remembered by the call's identity; add "once: true"`)
-	}
-	if keys.get("once").present() {
-		return
-	}
-	for _, f := range keys {
-		walkText(f.value, func(text *yaml.Node) {
-			if strings.Contains(text.Value, ":") && swallowedOnce.MatchString(text.Value) {
-				r.problem(text, `"once" has become part of the text that starts here; put it level with the operation's other keys, or state "once: false"`)
-			}
-		})
-	}
-}
-
-func walkText(node *yaml.Node, visit func(*yaml.Node)) {
-	if node.Kind == yaml.ScalarNode && node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) == 0 {
-		visit(node)
-	}
-	for _, child := range node.Content {
-		walkText(child, visit)
 	}
 }

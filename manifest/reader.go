@@ -16,11 +16,21 @@ type reader struct {
 	operation string // the one being read
 	problems  []Problem
 	misplaced map[*yaml.Node]bool
-	schemas   map[*yaml.Node]*schema.Schema
+
+	// What forwards and aliases share is read once.
+	schemas map[*yaml.Node]*schema.Schema
+	lists   map[*yaml.Node][]string
+
+	referenced int // bytes read for $ref
 }
 
 func newReader(file string) *reader {
-	return &reader{file: file, misplaced: map[*yaml.Node]bool{}, schemas: map[*yaml.Node]*schema.Schema{}}
+	return &reader{
+		file:      file,
+		misplaced: map[*yaml.Node]bool{},
+		schemas:   map[*yaml.Node]*schema.Schema{},
+		lists:     map[*yaml.Node][]string{},
+	}
 }
 
 // field is a key and its value, which is never an alias. The zero field is an absent one.

@@ -28,13 +28,17 @@ func (r *reader) texts(f field) []string {
 		r.problem(f.key, "%s must be a list, such as [A, B], not %s", quote(f.name), describe(f.value))
 		return nil
 	}
-	var texts []string
+	texts, done := r.lists[f.value]
+	if done {
+		return texts
+	}
 	for _, item := range itemsOf(f) {
 		if text, ok := r.text(item); ok {
 			texts = append(texts, text)
 		}
 	}
-	return texts
+	r.lists[f.value] = slices.Clip(texts)
+	return r.lists[f.value]
 }
 
 // boolean is false for an absent field.

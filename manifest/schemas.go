@@ -14,6 +14,9 @@ import (
 	"github.com/oncebox/oncebox/internal/schema"
 )
 
+// MaxReferenced bounds the bytes read for $ref. A file counts once for each schema that uses it.
+const MaxReferenced = 16 << 20
+
 // schema compiles the value of a field, once however many operations share it.
 func (r *reader) schema(f field) *schema.Schema {
 	if f.empty() {
@@ -63,6 +66,9 @@ func (r *reader) descend(f field, path []string) field {
 
 // readBeside reads a JSON or YAML file for a $ref. The root keeps links from leading out of the folder.
 func (r *reader) readBeside(name string) (any, error) {
+	if r.referenced > MaxReferenced {
+		return nil, errors.New("the schemas refer to more than 16 MiB in all; split large files, or share schemas with anchors")
+	}
 	folder, err := os.OpenRoot(filepath.Dir(r.file))
 	if err != nil {
 		return nil, err
@@ -75,6 +81,7 @@ func (r *reader) readBeside(name string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.referenced += len(data)
 	other := newReader(name)
 	var document any
 	if root := other.document(data); root != nil {

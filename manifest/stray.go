@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -53,6 +54,19 @@ func (r *reader) findStrayOnce(root *yaml.Node, top fields) {
 		r.misplaced[f.key] = true
 	})
 	r.operation = ""
+}
+
+var swallowedOnce = regexp.MustCompile(`(?im)(^|\s)once: *(true|\d+) *(#.*)?$`)
+
+// findSwallowedOnce refuses a once that was indented into the unquoted text above it.
+func (r *reader) findSwallowedOnce(node *yaml.Node) {
+	quoted := node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
+	if !quoted && strings.Contains(node.Value, ":") && swallowedOnce.MatchString(node.Value) {
+		r.problem(node, `"once" has become part of the text that starts here; put it level with the operation's other keys, or state "once: false"`)
+	}
+	for _, child := range node.Content {
+		r.findSwallowedOnce(child)
+	}
 }
 
 // isData tells a key of dataKeys from an operation or a property of the same name.

@@ -1,0 +1,4 @@
+package manifest
+
+// ParseContext lets the fuzzer skip the disk.
+var ParseContext = parseContext
