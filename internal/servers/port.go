@@ -36,7 +36,7 @@ func freePort() (port string, err error) {
 
 func mentionsTakenPort(log []byte) bool {
 	log = bytes.ToLower(log)
-	for _, words := range []string{"address already in use", "eaddrinuse", "dist_port_already_used", "already running on port"} {
+	for _, words := range []string{"address already in use", "eaddrinuse", "dist_port_already_used", "already a epmd running"} {
 		if bytes.Contains(log, []byte(words)) {
 			return true
 		}

@@ -60,6 +60,8 @@ func (m *Mongo) initiate(ctx context.Context, config MongoConfig) (err error) {
 	if timeout := config.ElectionTimeout; timeout > 0 {
 		settings["electionTimeoutMillis"] = timeout.Milliseconds()
 		settings["heartbeatIntervalMillis"] = min(timeout/5, 2*time.Second).Milliseconds() // MongoDB's own ratio
+		// A new primary waits this long for word from a frozen or cut-off member before it takes writes.
+		settings["heartbeatTimeoutSecs"] = max(1, int(timeout.Seconds()))
 	}
 	first := m.Members[0]
 	set := bson.M{"_id": m.setName, "members": members, "settings": settings}
