@@ -53,7 +53,7 @@ func (r *reader) document(data []byte) *yaml.Node {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			r.syntaxProblem(err)
+			r.syntaxProblem(err, data)
 			return nil
 		}
 		if len(document.Content) == 0 || isNull(document.Content[0]) {
@@ -89,7 +89,7 @@ func (r *reader) settings(data []byte) *yaml.Node {
 
 var syntaxPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
-func (r *reader) syntaxProblem(err error) {
+func (r *reader) syntaxProblem(err error, data []byte) {
 	match := syntaxPattern.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(match[1])
 	fix := "check the indentation (spaces, not tabs), the quotes and the space after each colon near here"
@@ -98,6 +98,11 @@ func (r *reader) syntaxProblem(err error) {
 		fix = "save the file as UTF-8, without control characters"
 	case strings.Contains(message, "anchor"):
 		fix = "define it with & above the place where * uses it"
+	case strings.Contains(message, "cannot start any token"):
+		line = max(line, 1) // the parser leaves out the first line's number
+		fix = "indent with spaces, not tabs, remove any ``` fence, and quote text that starts with @, ` or %"
+	case bytes.Contains(data, []byte(":\u00a0")):
+		fix = "a colon is followed by a no-break space; retype it as an ordinary one"
 	}
 	r.problemAtLine(line, "not valid YAML: %s; %s", match[2], fix)
 }

@@ -47,9 +47,9 @@ type Error struct {
 
 // Error returns one line for each problem.
 func (e *Error) Error() string {
-	lines := make([]string, len(e.Problems))
-	for i, problem := range e.Problems {
-		lines[i] = problem.Error()
+	var lines []string
+	for _, problem := range e.Problems {
+		lines = append(lines, problem.Error())
 	}
 	if e.More {
 		lines = append(lines, "and more problems")

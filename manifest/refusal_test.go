@@ -87,10 +87,10 @@ var refusals = map[string]struct {
 	"schema pattern":   {charge + "    input: {pattern: '(?=a)'}", 5, "input.pattern"},
 	"schema number":    {charge + "    input: {maximum: .inf}", 5, "finite"},
 	"blank type":       {"name: pots\nentity:\n  properties: {n: {type: integer}}\n  blank:\n    n: none", 5, "blank: n must be of type integer"},
-	"blank name":       {"name: pots\nentity:\n  properties: {balance: {}}\n  blank: {balanse: 0}", 4, `did you mean "balance"?`},
+	"blank name":       {"name: pots\nentity:\n  properties: {balance: {}}\n  blank: {balacne: 0}", 4, `did you mean "balance"?`},
 	"blank version":    {"name: pots\nentity:\n  blank: {VERSION: 7}", 3, "set by the runtime"},
-	"required name":    {"name: pots\nentity:\n  properties: {balance: {}}\n  required: [id, balanse]", 4, `did you mean "balance"?`},
-	"entity key":       {"name: pots\nentity: {asociated: true}", 2, `did you mean "associated"?`},
+	"required name":    {"name: pots\nentity:\n  properties: {balance: {}}\n  required: [id, balacne]", 4, `did you mean "balance"?`},
+	"entity key":       {"name: pots\nentity: {associatde: true}", 2, `did you mean "associated"?`},
 	"receiver":         {"name: pots\nreceivers:\n  a.b.c: {operaton: charge}", 3, "names no operation"},
 
 	"no name":      {"entity: {}", 1, "has no name"},
@@ -99,6 +99,8 @@ var refusals = map[string]struct {
 	"nothing":      {"# to do", 0, "empty"},
 	"a list":       {"- name: pots", 1, `"key: value"`},
 	"tab":          {charge + "\tonce: true", 5, "not tabs"},
+	"code fence":   {"```yaml\nname: pots\n```", 1, "fence"},
+	"pasted space": {"name:\u00a0pots\nentity: {}", 2, "no-break space"},
 	"Windows-1252": {"name: caf\xe9s\n", 0, "save the file as UTF-8"},
 }
 
@@ -123,7 +125,7 @@ func TestMistakesAreRefusedWithTheirLineAndFix(t *testing.T) {
 func TestProblemsAreReportedTogether(t *testing.T) {
 	t.Parallel()
 	file := write(t, filepath.Join(t.TempDir(), "pots.yaml"), withOperations+
-		"  tip: {forward: charge}\n  charge: {once: 5}\n  refund: {onec: true}\n  ping: {forward: pong}\n  pong: {forward: ping}\nrecievers:")
+		"  tip: {forward: charge}\n  charge: {once: 5}\n  refund: {onec: true}\n  ping: {forward: pong}\n  pong: {forward: ping}\nreceivesr:")
 	_, err := manifest.Load(file)
 	var places []manifest.Problem
 	for _, problem := range problemsOf(t, err) {

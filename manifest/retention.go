@@ -102,7 +102,7 @@ func suggestSeconds(text string) string {
 }
 
 func (r *reader) seconds(f field, expected string, least time.Duration) time.Duration {
-	text := f.value.Value
+	text := shorten(f.value.Value, maxQuoted) // no number of seconds is that long
 	switch word := strings.ToLower(text); {
 	case f.value.Kind != yaml.ScalarNode || f.empty():
 		r.problem(f.key, "%s must be %s, not %s", quote(f.name), expected, describe(f.value))

@@ -8,7 +8,7 @@ import (
 // Nearest returns the known word that word is most likely a slip for, or "".
 // Case and punctuation do not count; a long word may be two edits away, a short one only one.
 func Nearest(word string, known []string) string {
-	typed := letters(word)
+	typed := letters(shorten(word, maxTextLength))
 	nearest, least := "", 3
 	for _, candidate := range known {
 		if candidate == word {
