@@ -10,10 +10,7 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 )
-
-const rootUser = "root"
 
 // StartReplicaSet starts a replica set, and returns once it has a primary and the other members are secondaries.
 func StartReplicaSet(ctx context.Context, config MongoConfig) (*Mongo, error) {
@@ -92,29 +89,6 @@ func (m *Mongo) hosts() string {
 		hosts = append(hosts, member.advertised)
 	}
 	return strings.Join(hosts, ",")
-}
-
-// createRoot makes the first user, which MongoDB allows from loopback without credentials.
-func (m *Mongo) createRoot(ctx context.Context, password string) error {
-	primary, err := m.Primary(ctx)
-	if err != nil {
-		return err
-	}
-	err = primary.admin(ctx, bson.D{
-		{Key: "createUser", Value: rootUser},
-		{Key: "pwd", Value: password},
-		{Key: "roles", Value: bson.A{"root"}},
-		{Key: "writeConcern", Value: bson.M{"w": len(m.Members), "wtimeout": startTimeout.Milliseconds()}},
-	}).Err()
-	if err != nil {
-		return fmt.Errorf("create the root user: %w", err)
-	}
-	for _, member := range m.Members {
-		if err := member.connect(options.Client().SetAuth(options.Credential{Username: rootUser, Password: password})); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Primary waits until a member says that it takes writes, and returns it. Dead and frozen members do not delay it.

@@ -80,6 +80,11 @@ func shareFileLimit() error {
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 }
 
-func freeze(p *os.Process) error { return p.Signal(syscall.SIGSTOP) }
+func freeze(p *os.Process) error {
+	if err := p.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	return awaitFrozen(p)
+}
 
 func thaw(p *os.Process) error { return p.Signal(syscall.SIGCONT) }
