@@ -1,0 +1,116 @@
+package codec
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+)
+
+// marshaled sets up a type that says itself how it is written, and reports whether t is one.
+func (c compiler) marshaled(p *plan, t reflect.Type) (bool, error) {
+	switch {
+	case t == reflect.TypeFor[time.Time]():
+		p.encode, p.decode = encodeTime, decodeTime
+	case t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface:
+		return false, nil
+	case t == reflect.TypeFor[json.Number]():
+		p.encode, p.decode = encodeJSON, decodeJSON
+	case t.PkgPath() == reflect.TypeFor[bson.D]().PkgPath() && t != reflect.TypeFor[bson.M]() && t != reflect.TypeFor[bson.A](),
+		has[bson.ValueMarshaler](t) && has[bson.ValueUnmarshaler](t),
+		has[bson.Marshaler](t) && has[bson.Unmarshaler](t):
+		p.encode, p.decode = encodeByDriver, decodeByDriver
+	case has[json.Marshaler](t) && (has[json.Unmarshaler](t) || c.plans.Purpose == Inspection):
+		p.encode, p.decode = encodeJSON, decodeJSON
+	case has[encoding.TextMarshaler](t) && (has[encoding.TextUnmarshaler](t) || c.plans.Purpose == Inspection):
+		p.encode, p.decode = encodeText, decodeText
+	case marshals(t) && c.plans.Purpose == Storage:
+		return false, fmt.Errorf("%s has a marshaler but not the matching unmarshaler, so it could not be read back", t)
+	default:
+		return false, nil
+	}
+	return true, nil
+}
+
+func marshals(t reflect.Type) bool {
+	return has[bson.ValueMarshaler](t) || has[bson.Marshaler](t) || has[json.Marshaler](t) || has[encoding.TextMarshaler](t)
+}
+
+func has[Method any](t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[Method]())
+}
+
+// address gives a value its pointer methods, also where it sits in a map or an interface.
+func address(v reflect.Value) any {
+	if v.CanAddr() {
+		return v.Addr().Interface()
+	}
+	copied := reflect.New(v.Type())
+	copied.Elem().Set(v)
+	return copied.Interface()
+}
+
+func encodeByDriver(w *writer, v reflect.Value) (bson.Type, error) {
+	if v.Kind() == reflect.Slice && v.IsNil() {
+		return bson.TypeNull, nil
+	}
+	kind, data, err := bson.MarshalValue(address(v))
+	if err == nil {
+		err = bson.RawValue{Type: kind, Value: data}.Validate()
+	}
+	w.buf = append(w.buf, data...)
+	return kind, err
+}
+
+func decodeByDriver(value bson.RawValue, target reflect.Value) error {
+	target.SetZero()
+	return bson.UnmarshalValue(value.Type, bytes.Clone(value.Value), address(target))
+}
+
+func encodeJSON(w *writer, v reflect.Value) (bson.Type, error) {
+	text, err := json.Marshal(address(v))
+	if err != nil {
+		return 0, err
+	}
+	return w.json(text)
+}
+
+func decodeJSON(value bson.RawValue, target reflect.Value) error {
+	text, err := AppendJSON(nil, value)
+	if err != nil {
+		return err
+	}
+	target.SetZero()
+	return json.Unmarshal(text, address(target))
+}
+
+func marshalText(v reflect.Value) (string, error) {
+	text, err := address(v).(encoding.TextMarshaler).MarshalText()
+	return string(text), err
+}
+
+func unmarshalText(text string, target reflect.Value) error {
+	target.SetZero()
+	unmarshaler, ok := address(target).(encoding.TextUnmarshaler)
+	if !ok {
+		return fmt.Errorf("%s has no UnmarshalText", target.Type())
+	}
+	return unmarshaler.UnmarshalText([]byte(text))
+}
+
+func encodeText(w *writer, v reflect.Value) (bson.Type, error) {
+	text, err := marshalText(v)
+	return w.text(text), err
+}
+
+func decodeText(value bson.RawValue, target reflect.Value) error {
+	text, ok := asText(value)
+	if !ok {
+		return mismatch(value, target)
+	}
+	return unmarshalText(text, target)
+}

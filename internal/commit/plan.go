@@ -1,0 +1,91 @@
+package commit
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/oncebox/oncebox/internal/document"
+)
+
+// statement is one write of a transaction, and the job to ask about it if it fails.
+type statement struct {
+	Write
+	job    *Job
+	entity bool
+}
+
+// plan turns a group into statements. Consecutive changes to one entry become
+// one write, unless MongoDB might have refused a state in between.
+func (e *Engine) plan(ctx context.Context, group []*Job) []statement {
+	type run struct {
+		Change
+		first *Job
+	}
+	runs := make([]run, 0, len(group))
+	endingIn := make(map[*State]int, len(group))
+	var judged *judgedFields
+	for _, job := range group {
+		for _, change := range job.Changes {
+			i, continues := endingIn[change.Before]
+			if continues && judged == nil {
+				judged = e.judgedFields(ctx)
+			}
+			if continues && !judged.touchedBy(change) {
+				runs[i].After = change.After
+			} else {
+				i, runs = len(runs), append(runs, run{change, job})
+			}
+			endingIn[change.After] = i
+		}
+	}
+	statements := make([]statement, 0, len(runs)+len(group))
+	for _, r := range runs {
+		statements = append(statements, statement{e.entityWrite(r.Change), r.first, true})
+	}
+	for _, job := range group {
+		for _, write := range job.Writes {
+			statements = append(statements, statement{write, job, false})
+		}
+	}
+	// The server batches neighbouring inserts, and before 8.0 each stretch is a command.
+	slices.SortStableFunc(statements, func(a, b statement) int {
+		return cmp.Or(cmp.Compare(a.Collection, b.Collection), cmp.Compare(a.verb, b.verb))
+	})
+	return statements
+}
+
+// entityWrite sets only the members that changed: it is less to send and to
+// replicate, and spares what someone set meanwhile without raising VERSION.
+func (e *Engine) entityWrite(change Change) Write {
+	before, after := change.Before.Doc, change.After.Doc
+	if before == nil {
+		return Insert(e.Name, after)
+	}
+	version := document.Get(before, VersionField)
+	if version.Type == 0 {
+		version.Type = bson.TypeNull // which also matches a missing member
+	}
+	filter := document.New(80).String("_id", change.After.ID).Value(VersionField, version).Done()
+
+	var removed []string
+	operators := document.New(96).Open("$set")
+	for name, value := range document.Changes(before, after) {
+		if value.Type == 0 {
+			removed = append(removed, string(name))
+		} else {
+			operators.Copy(name, value)
+		}
+	}
+	operators.Close()
+	if len(removed) > 0 {
+		operators.Open("$unset")
+		for _, name := range removed {
+			operators.Bool(name, true)
+		}
+		operators.Close()
+	}
+	return Update(e.Name, filter, operators.Done())
+}

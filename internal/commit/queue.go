@@ -1,0 +1,123 @@
+package commit
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxLanes lets one group be written while another waits for the journal.
+	maxLanes = 2
+	// maxSideLanes bounds the transactions of failed groups and contended entries.
+	maxSideLanes = 4
+
+	maxGroupJobs  = 1000
+	maxGroupBytes = 8 << 20
+)
+
+type queue struct {
+	mu      sync.Mutex
+	waiting []*Job
+	bytes   atomic.Int64
+	drained chan struct{}
+	lanes   int
+	groups  uint64
+	losses  losses
+	side    chan struct{}
+}
+
+func (q *queue) init() { q.side = make(chan struct{}, maxSideLanes) }
+
+// openLane runs under the queue's lock. A lane lives only while there is work.
+func (e *Engine) openLane() {
+	if e.queue.lanes < maxLanes {
+		e.queue.lanes++
+		e.Go(e.lane)
+	}
+}
+
+func (e *Engine) lane(ctx context.Context) {
+	for {
+		// Callers that are ready to run get to join this group. Nobody waits if there are none.
+		runtime.Gosched()
+		group, contended := e.nextGroup()
+		switch {
+		case len(group) == 0:
+			return
+		case contended:
+			e.aside(&trouble{jobs: group})
+		default:
+			if err := e.send(ctx, group); err != nil {
+				e.aside(&trouble{jobs: group, err: err})
+			}
+		}
+	}
+}
+
+// nextGroup takes the oldest ready job and those that can share its transaction.
+// An entry that other processes fight over has a transaction to itself, so that
+// losing it sinks no other. With nothing ready, the lane is closed.
+func (e *Engine) nextGroup() (group []*Job, contended bool) {
+	q := &e.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.groups++
+	var apart string
+	bytes, passedOver, now := 0, false, time.Now()
+	q.waiting = slices.DeleteFunc(q.waiting, func(job *Job) bool {
+		if !job.Pending() {
+			return true
+		}
+		if slices.ContainsFunc(job.after, func(earlier *Job) bool { return earlier.Pending() && earlier.group != q.groups }) {
+			return false
+		}
+		entry := q.losses.contended(job, now)
+		if len(group) == 0 {
+			apart = entry
+		} else if entry != apart || len(group) == maxGroupJobs || bytes+job.size > maxGroupBytes {
+			passedOver = true
+			return false
+		}
+		job.group, bytes, group = q.groups, bytes+job.size, append(group, job)
+		return true
+	})
+	if len(group) == 0 {
+		q.lanes--
+	} else if passedOver {
+		e.openLane()
+	}
+	return group, apart != ""
+}
+
+// depart marks the jobs that are still wanted as being sent, and returns them.
+func (e *Engine) depart(group []*Job) []*Job {
+	e.queue.mu.Lock()
+	defer e.queue.mu.Unlock()
+	for _, job := range slices.Backward(group) {
+		if job.unwanted() {
+			e.settle(context.Canceled, job)
+		}
+	}
+	group = pending(group)
+	for _, job := range group {
+		job.sending = true
+	}
+	return group
+}
+
+// turnBack marks jobs whose transaction is known not to have committed.
+func (e *Engine) turnBack(group []*Job) {
+	e.queue.mu.Lock()
+	defer e.queue.mu.Unlock()
+	for _, job := range group {
+		job.sending = false
+	}
+}
+
+func pending(jobs []*Job) []*Job {
+	return slices.DeleteFunc(slices.Clone(jobs), func(job *Job) bool { return !job.Pending() })
+}

@@ -1,0 +1,85 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+)
+
+// transaction makes one attempt. Any error but [ErrOutcomeUnknown] means that
+// nothing committed. Whatever happens, the transaction is not left open.
+func (e *Engine) transaction(ctx context.Context, body func(context.Context, *mongo.Session) error) (err error) {
+	session, err := e.sessions.take(ctx)
+	if err != nil {
+		return err
+	}
+	ended := false // for certain, on the server
+	defer func() { e.sessions.give(session, ended) }()
+
+	// On one replica set a majority transaction reads one snapshot anyway, and a newer one.
+	isolation := readconcern.Majority()
+	if e.Sharded() {
+		isolation = readconcern.Snapshot()
+	}
+	err = session.StartTransaction(options.Transaction().
+		SetReadConcern(isolation).SetWriteConcern(writeconcern.Majority()).SetReadPreference(readpref.Primary()))
+	if err != nil {
+		return err
+	}
+	inside := mongo.NewSessionContext(ctx, session)
+	if err = body(inside, session); err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		ended = ctx.Err() == nil && e.abort(inside, session, err)
+		return err
+	}
+	err = e.commit(ctx, session)
+	ended = err == nil
+	return err
+}
+
+// abort reports whether the transaction is known to have ended.
+func (e *Engine) abort(ctx context.Context, session *mongo.Session, cause error) bool {
+	// A command that is still on its way could open the transaction after an abort.
+	if interrupted(cause) || !session.TransactionRunning() {
+		return false
+	}
+	return bounded(ctx, 0, func(ctx context.Context) error {
+		// The driver hides whether its abort arrived, so ask first. A conflict has already aborted.
+		if !HasCode(cause, codeWriteConflict) {
+			err := e.admin.RunCommand(ctx, bson.D{{Key: "abortTransaction", Value: 1}}).Err()
+			if err != nil && !HasCode(err, codeNoSuchTransaction) {
+				return err
+			}
+		}
+		return errors.Join(session.AbortTransaction(ctx), ctx.Err())
+	}) == nil
+}
+
+// commit asks until the server says what happened. Only one answer means "not
+// committed": any other error may follow an earlier try that went through.
+func (e *Engine) commit(ctx context.Context, session *mongo.Session) error {
+	var patience Patience
+	for {
+		err := bounded(ctx, 0, session.CommitTransaction)
+		switch {
+		case err == nil, HasCode(err, codeNoSuchTransaction) && hasLabel(err, labelTransient):
+			return err
+		case !errors.Is(err, mongo.ErrClientDisconnected) && patience.Wait(ctx, OutageLimit-commandLimit):
+			e.Telemetry.Retry("commit")
+		case ctx.Err() != nil:
+			return fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err())
+		default:
+			e.Log.Error().Err(err).Msg("the result of a commit could not be learned")
+			return because(ErrOutcomeUnknown, err)
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package document
+
+import (
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+)
+
+const noOrigin = -1
+
+// trace finds, for each element of an edited array, the element that it was.
+// Go slices carry no identity, so it goes by the best evidence left: the same
+// id, the same content, the same value in a member that tells the elements
+// apart, and last the same place among its neighbours.
+func trace(before, after []bson.RawValue) []int {
+	t := tracer{before: before, after: after, origins: make([]int, len(after)), taken: make([]bool, len(before))}
+	for i := range t.origins {
+		t.origins[i] = noOrigin
+	}
+	keys := distinguishing(before)
+	id := slices.IndexFunc(keys, func(name string) bool { return name == "id" || name == "_id" })
+	if id >= 0 {
+		t.pairBy(member(keys[id]))
+		return t.origins
+	}
+	if len(before) == len(after) {
+		for i := range after {
+			if before[i].Equal(after[i]) {
+				t.pair(i, i)
+			}
+		}
+	}
+	t.pairBy(func(element bson.RawValue) bson.RawValue { return element })
+	if len(keys) > 0 {
+		t.pairBy(member(keys[0]))
+	}
+	t.pairByPlace()
+	return t.origins
+}
+
+type tracer struct {
+	before, after []bson.RawValue
+	origins       []int
+	taken         []bool
+}
+
+func (t *tracer) pair(from, to int) { t.origins[to], t.taken[from] = from, true }
+
+func (t *tracer) pairBy(evidence func(bson.RawValue) bson.RawValue) {
+	waiting := map[string][]int{}
+	for i, element := range t.before {
+		if !t.taken[i] {
+			key := fingerprint(evidence(element))
+			waiting[key] = append(waiting[key], i)
+		}
+	}
+	for i, element := range t.after {
+		if t.origins[i] != noOrigin {
+			continue
+		}
+		key := fingerprint(evidence(element))
+		if candidates := waiting[key]; len(candidates) > 0 {
+			t.pair(candidates[0], i)
+			waiting[key] = candidates[1:]
+		}
+	}
+}
+
+// pairByPlace takes an element for an edit of the one that followed its left neighbour.
+func (t *tracer) pairByPlace() {
+	next := 0
+	for i := range t.after {
+		if t.origins[i] == noOrigin && next < len(t.before) && !t.taken[next] {
+			t.pair(next, i)
+		}
+		if t.origins[i] != noOrigin {
+			next = t.origins[i] + 1
+		}
+	}
+}
+
+// distinguishing lists the members whose value differs in every element: ids
+// of any type, and otherwise only text, since amounts differ by accident.
+func distinguishing(elements []bson.RawValue) []string {
+	values := map[string]map[string]bool{}
+	var names []string
+	for i, element := range elements {
+		if element.Type != bson.TypeEmbeddedDocument {
+			return nil
+		}
+		for key, value := range Members(element.Value) {
+			name := string(key)
+			if i == 0 && (value.Type == bson.TypeString || name == "id" || name == "_id") {
+				names, values[name] = append(names, name), map[string]bool{}
+			}
+			if seen := values[name]; seen != nil {
+				seen[fingerprint(value)] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return len(values[name]) < len(elements) })
+}
+
+func member(name string) func(bson.RawValue) bson.RawValue {
+	return func(element bson.RawValue) bson.RawValue {
+		if element.Type != bson.TypeEmbeddedDocument {
+			return bson.RawValue{}
+		}
+		return Get(element.Value, name)
+	}
+}
+
+func fingerprint(value bson.RawValue) string { return string(rune(value.Type)) + string(value.Value) }
