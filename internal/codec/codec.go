@@ -78,18 +78,17 @@ type Field struct {
 
 // Fields lists the fields of T, if it is a plain struct.
 func (c Codec[T]) Fields() []Field {
-	fields := make([]Field, len(c.plan.fields))
-	for i, f := range c.plan.fields {
-		fields[i] = f.Field
+	if c.plan == nil {
+		return nil
 	}
-	return fields
+	return c.plan.fields
 }
 
 // plan converts one type.
 type plan struct {
 	encode func(*writer, reflect.Value) (bson.Type, error)
 	decode func(bson.RawValue, reflect.Value) error
-	fields []field
+	fields []Field
 }
 
 func (p *plan) read(value bson.RawValue, target reflect.Value) error {
@@ -126,6 +125,9 @@ func (c compiler) compile(t reflect.Type) (*plan, error) {
 	}
 	p := new(plan)
 	c.started[t] = p
+	if c.plans.Purpose == Inspection {
+		defer parsed(p, t)
+	}
 	if own, err := c.marshaled(p, t); own || err != nil {
 		return p, err
 	}

@@ -20,11 +20,13 @@ func (c compiler) marshaled(p *plan, t reflect.Type) (bool, error) {
 		return false, nil
 	case t == reflect.TypeFor[json.Number]():
 		p.encode, p.decode = encodeJSON, decodeJSON
+	case c.plans.Purpose == Inspection && has[json.Marshaler](t):
+		p.encode, p.decode = encodeJSON, decodeJSON
 	case t.PkgPath() == reflect.TypeFor[bson.D]().PkgPath() && t != reflect.TypeFor[bson.M]() && t != reflect.TypeFor[bson.A](),
 		has[bson.ValueMarshaler](t) && has[bson.ValueUnmarshaler](t),
 		has[bson.Marshaler](t) && has[bson.Unmarshaler](t):
 		p.encode, p.decode = encodeByDriver, decodeByDriver
-	case has[json.Marshaler](t) && (has[json.Unmarshaler](t) || c.plans.Purpose == Inspection):
+	case has[json.Marshaler](t) && has[json.Unmarshaler](t):
 		p.encode, p.decode = encodeJSON, decodeJSON
 	case has[encoding.TextMarshaler](t) && (has[encoding.TextUnmarshaler](t) || c.plans.Purpose == Inspection):
 		p.encode, p.decode = encodeText, decodeText
@@ -34,6 +36,17 @@ func (c compiler) marshaled(p *plan, t reflect.Type) (bool, error) {
 		return false, nil
 	}
 	return true, nil
+}
+
+// parsed gives an input the reading that JSON would give it, whatever writes it.
+func parsed(p *plan, t reflect.Type) {
+	switch {
+	case t == reflect.TypeFor[time.Time]() || t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface:
+	case has[json.Unmarshaler](t):
+		p.decode = decodeJSON
+	case has[encoding.TextUnmarshaler](t):
+		p.decode = decodeText
+	}
 }
 
 func marshals(t reflect.Type) bool {

@@ -42,9 +42,8 @@ func (c compiler) structure(p *plan, t reflect.Type) error {
 		if s.byName[f.Name] != nil {
 			return at(f.Name, errNameTaken)
 		}
-		s.byName[f.Name] = f
+		s.byName[f.Name], p.fields = f, append(p.fields, f.Field)
 	}
-	p.fields = s.fields
 	return nil
 }
 

@@ -14,9 +14,10 @@ var ErrNoDraft = errors.New("no commit to join: use the context of a running han
 type Draft struct {
 	Engine *Engine
 
-	mu     sync.Mutex
-	parts  []Part
-	closed bool
+	mu        sync.Mutex
+	parts     []Part
+	closed    bool
+	discarded bool
 }
 
 // Part makes writes once the entries' new states are known. It may be called
@@ -49,11 +50,19 @@ func (d *Draft) Add(part Part) error {
 	return nil
 }
 
-// Close is called when the handler has returned.
-func (d *Draft) Close() {
+// Discard asks that the run commit nothing.
+func (d *Draft) Discard() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.discarded = true
+}
+
+// Close is called when the handler has returned, and reports whether it discarded its run.
+func (d *Draft) Close() (discarded bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.closed = true
+	return d.discarded
 }
 
 // Writes returns the writes of a closed draft.

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -118,10 +119,13 @@ func (e *Engine) settle(err error, jobs ...*Job) {
 	var ended []*Job
 	for len(jobs) > 0 {
 		var orphans []*Job
+		// Those built on an entry that was lost have lost it too. Otherwise the failure is not theirs.
+		inherited := errors.Is(err, ErrStale)
 		for _, job := range jobs {
 			if !job.Pending() {
 				continue
 			}
+			inherited = inherited && len(job.Changes) == 1 && len(job.Reads) == 0
 			job.err = err
 			job.settled.Store(true)
 			q.bytes.Add(-int64(job.size))
@@ -132,7 +136,9 @@ func (e *Engine) settle(err error, jobs ...*Job) {
 			job.after, job.followers, job.Reads = nil, nil, nil
 			ended = append(ended, job)
 		}
-		jobs, err = orphans, ErrRedo
+		if jobs = orphans; !inherited {
+			err = ErrRedo
+		}
 	}
 	for _, job := range ended {
 		close(job.done)

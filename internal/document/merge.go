@@ -16,6 +16,20 @@ func Merge(stored, before, after []byte) bson.Raw {
 	return out.Done()
 }
 
+// Reapply returns the members of changes, each merged with its stored value.
+func Reapply(stored, before, changes []byte) bson.Raw {
+	had, was := newIndex(stored), newIndex(before)
+	out := New(len(changes) + 32)
+	for name, value := range Members(changes) {
+		if kept := had.get(name); Absent(kept) {
+			out.Copy(name, value)
+		} else {
+			mergeValue(out, string(name), kept, was.get(name), value)
+		}
+	}
+	return out.Done()
+}
+
 func mergeMembers(out *Builder, stored, before, after []byte) {
 	had, was, now := newIndex(stored), newIndex(before), newIndex(after)
 	for name, kept := range Members(stored) {

@@ -5,6 +5,7 @@ package schema
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -84,6 +85,21 @@ func (s *Schema) Property(name string) *Schema {
 		}
 	}
 	return nil
+}
+
+// PropertyFold returns the name of a declared member that equals name but for case, or "".
+func (s *Schema) PropertyFold(name string) string {
+	if s == nil {
+		return ""
+	}
+	for _, part := range s.parts {
+		for declared := range part.properties {
+			if strings.EqualFold(declared, name) {
+				return declared
+			}
+		}
+	}
+	return ""
 }
 
 // DateFormat returns DateTime or EpochMillis if the schema has that format, and otherwise "".

@@ -1,0 +1,70 @@
+package lookup
+
+import (
+	"context"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/oncebox/oncebox/internal/document"
+	"github.com/oncebox/oncebox/internal/record"
+)
+
+// wrapped is the member that a record arrives in when entities come with it.
+const wrapped = "record"
+
+func (r *Reader) command(b *batch, concern string) []byte {
+	slices.Sort(b.entryIDs)
+	b.entryIDs = slices.Compact(b.entryIDs)
+	keys := len(b.entryIDs) + len(b.recordIDs)
+	entities, inbox := r.engine.Name, r.engine.Name+record.Suffix
+
+	c := document.New(256 + 48*keys)
+	// One more than can match, so that the first reply is known to be the last.
+	batchSize := int64(keys + 1)
+	switch {
+	case len(b.recordIDs) == 0:
+		match(c.String("find", entities), "filter", b.entryIDs).Int("batchSize", batchSize)
+	case len(b.entryIDs) == 0:
+		match(c.String("find", inbox), "filter", b.recordIDs).Int("batchSize", batchSize)
+	default:
+		c.String("aggregate", entities).OpenArray("pipeline")
+		match(c.Open("0"), "$match", b.entryIDs).Close()
+		c.Open("1").Open("$unionWith").String("coll", inbox).OpenArray("pipeline")
+		match(c.Open("0"), "$match", b.recordIDs).Close()
+		c.Open("1").Open("$replaceWith").String(wrapped, "$$ROOT").Close().Close()
+		c.Close().Close().Close().Close()
+		c.Open("cursor").Int("batchSize", batchSize).Close()
+	}
+	return c.Open("readConcern").String("level", concern).Close().Done()
+}
+
+func match(c *document.Builder, name string, ids []string) *document.Builder {
+	if len(ids) == 1 {
+		return c.Open(name).String("_id", ids[0]).Close() // the server has a shortcut for this form
+	}
+	return c.Open(name).Open("_id").Strings("$in", ids).Close().Close()
+}
+
+func (r *Reader) fetch(ctx context.Context, command []byte, b *batch) error {
+	cursor, err := r.engine.Database().RunCommandCursor(ctx, command)
+	if err != nil {
+		return err
+	}
+	defer cursor.Close(ctx)
+	b.entries, b.records = make(map[string]bson.Raw, len(b.entryIDs)), map[string]bson.Raw{}
+	for cursor.Next(ctx) {
+		doc, into := cursor.Current, b.entries
+		id := document.Get(doc, "_id")
+		if id.Type == 0 {
+			doc, into = document.Get(doc, wrapped).Value, b.records
+			id = document.Get(doc, "_id")
+		} else if len(b.entryIDs) == 0 {
+			into = b.records
+		}
+		// A copy, so that one slow call does not keep the whole reply in memory.
+		key, _ := id.StringValueOK()
+		into[key] = slices.Clone(doc)
+	}
+	return cursor.Err()
+}

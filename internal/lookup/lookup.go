@@ -1,0 +1,164 @@
+// Package lookup reads entries and records for many calls in one command.
+//
+// A command is sent only after all its calls have asked, so each sees every
+// write acknowledged before it asked. Entries are read before records: a call
+// that sees its twin's write then sees its twin's record too.
+package lookup
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/oncebox/oncebox/internal/commit"
+)
+
+const (
+	maxLanes = 2
+	// maxKeys is where a command takes no further call.
+	maxKeys = 1000
+)
+
+// Query is what one call wants. Either part may be empty.
+type Query struct {
+	Entries []string
+	Record  string
+	// Certain asks for a linearizable read, which costs as much as a write. A
+	// plain one returns only durable data, but around a failover it may be old.
+	Certain bool
+}
+
+// Found is the answer to a query.
+type Found struct {
+	// Entries has a state for each id asked for, in order.
+	Entries []*commit.State
+	Record  bson.Raw
+}
+
+// Reader reads one engine's entities and inbox.
+type Reader struct {
+	engine         *commit.Engine
+	plain, certain line
+}
+
+// New returns an idle reader.
+func New(engine *commit.Engine) *Reader {
+	return &Reader{engine: engine, plain: line{concern: "majority"}, certain: line{concern: "linearizable"}}
+}
+
+// line queues the reads of one kind.
+type line struct {
+	concern string
+	mu      sync.Mutex
+	waiting []*batch
+	lanes   int
+}
+
+// batch is one command and, once done is closed, its result.
+type batch struct {
+	entryIDs, recordIDs []string
+	// wanted counts the calls still waiting, under the line's lock.
+	wanted int
+	cancel context.CancelFunc
+
+	done             chan struct{}
+	entries, records map[string]bson.Raw
+	err              error
+}
+
+// Read answers a query.
+func (r *Reader) Read(ctx context.Context, query Query) (Found, error) {
+	if err := ctx.Err(); err != nil || len(query.Entries) == 0 && query.Record == "" {
+		return Found{}, err
+	}
+	l := &r.plain
+	if query.Certain {
+		l = &r.certain
+	}
+	b := r.join(l, query)
+	select {
+	case <-b.done:
+	case <-ctx.Done():
+		l.leave(b)
+		return Found{}, ctx.Err()
+	}
+	if b.err != nil {
+		return Found{}, b.err
+	}
+	found := Found{Entries: make([]*commit.State, len(query.Entries)), Record: b.records[query.Record]}
+	for i, id := range query.Entries {
+		found.Entries[i] = commit.ReadState(id, b.entries[id])
+	}
+	return found, nil
+}
+
+func (r *Reader) join(l *line, query Query) *batch {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var b *batch
+	if len(l.waiting) > 0 {
+		b = l.waiting[len(l.waiting)-1]
+	}
+	if b == nil || len(b.entryIDs)+len(b.recordIDs) >= maxKeys {
+		b = &batch{done: make(chan struct{})}
+		l.waiting = append(l.waiting, b)
+		if l.lanes < maxLanes {
+			l.lanes++
+			r.engine.Go(func(ctx context.Context) { r.lane(ctx, l) })
+		}
+	}
+	b.wanted++
+	b.entryIDs = append(b.entryIDs, query.Entries...)
+	if query.Record != "" {
+		b.recordIDs = append(b.recordIDs, query.Record)
+	}
+	return b
+}
+
+// leave stops a batch that nobody waits for any more.
+func (l *line) leave(b *batch) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if b.wanted--; b.wanted > 0 {
+		return
+	}
+	if b.cancel != nil {
+		b.cancel()
+	}
+	l.waiting = slices.DeleteFunc(l.waiting, func(waiting *batch) bool { return waiting == b })
+}
+
+func (r *Reader) lane(life context.Context, l *line) {
+	for {
+		// Callers that are ready to run get to join this batch. Nobody waits if there are none.
+		runtime.Gosched()
+		l.mu.Lock()
+		if len(l.waiting) == 0 {
+			l.lanes--
+			l.mu.Unlock()
+			return
+		}
+		b := l.waiting[0]
+		l.waiting = slices.Delete(l.waiting, 0, 1)
+		// Giving up stops the retries but not a command in flight, which would cost its connection.
+		wanted, cancel := context.WithCancel(life)
+		b.cancel = cancel
+		l.mu.Unlock()
+
+		command := r.command(b, l.concern)
+		b.err = commit.Persist(life, func(ctx context.Context) error {
+			if wanted.Err() != nil {
+				return nil
+			}
+			return r.fetch(ctx, command, b)
+		})
+		if b.err == nil {
+			b.err = wanted.Err()
+		}
+		cancel()
+		close(b.done)
+	}
+}
