@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oncebox/oncebox/chain"
+	"github.com/oncebox/oncebox/internal/record"
+)
+
+// request is what makes the identity of a call over HTTP.
+type request struct{ key, caller, method, path string }
+
+func (a *app) showCommand() *cobra.Command {
+	var r request
+	var id string
+	cmd := &cobra.Command{
+		Use:   "show [ID]",
+		Short: "Show what a call answered, and when it is forgotten",
+		Example: `  inbox-inspect show 0b9c24892e5f53e894d97aac4b147953
+  inbox-inspect show --key 3f1c8a2e --caller u-17 --method POST --path /orders/`,
+		Args: arguments(0, 1),
+		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			id, err = r.identity(args)
+			return err
+		},
+		RunE: a.connected(func(ctx context.Context, db *store, _ []string) error { return a.show(ctx, db, id) }),
+	}
+	cmd.Flags().StringVar(&r.key, "key", "", "the request's Idempotency-Key, instead of an ID")
+	cmd.Flags().StringVar(&r.caller, "caller", "", "who sent the request; none on an anonymous route")
+	cmd.Flags().StringVar(&r.method, "method", "", "the request's method")
+	cmd.Flags().StringVar(&r.path, "path", "", "the request's path or URL, as it was sent")
+	return cmd
+}
+
+func (r request) identity(args []string) (string, error) {
+	switch {
+	case len(args) == 1 && r == request{}:
+		return args[0], nil
+	case len(args) == 1:
+		return "", usage("give either an ID or the request's --key, --caller, --method and --path, not both")
+	case r.key == "" || r.method == "" || r.path == "":
+		return "", usage("give an ID, or the request's --key, --method and --path, with --caller unless the route is anonymous")
+	}
+	sent, err := url.ParseRequestURI(r.path)
+	if err != nil {
+		return "", usage("--path must start with / and be percent-encoded as it was sent")
+	}
+	return string(chain.OfRequest(r.caller, r.key, strings.ToUpper(r.method), sent.EscapedPath())), nil
+}
+
+func (a *app) show(ctx context.Context, db *store, id string) error {
+	found, err := db.catalog(ctx)
+	if err != nil {
+		return err
+	}
+	// An event reaches several components under identities of their own, but a caller may reuse one.
+	var calls []call
+	for _, inbox := range found.inboxes {
+		doc, err := record.Find(ctx, inbox.Collection, id)
+		if err != nil {
+			return fmt.Errorf("read %s: %w", inbox.Name(), err)
+		}
+		if doc != nil {
+			calls = append(calls, readCall(inbox, doc))
+		}
+	}
+	if len(calls) == 0 {
+		return notFound("call %q not found in %s of database %s: it never arrived, changed nothing, or has expired",
+			id, count(len(found.inboxes), "inbox"), found.Database)
+	}
+
+	answer := struct {
+		heading
+		Records []any `json:"records"`
+	}{heading: found.heading}
+	var verdict error
+	for i, c := range calls {
+		if c.damage != "" {
+			verdict = errFinding
+		}
+		if a.json {
+			answer.Records = append(answer.Records, c.json())
+			continue
+		}
+		if i > 0 {
+			a.out.blank()
+		}
+		c.describe(a.out, found.Now)
+	}
+	if a.json {
+		return cmp.Or(a.out.json(answer), verdict)
+	}
+	return verdict
+}
