@@ -1,0 +1,153 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/event"
+)
+
+// ErrBusy means that another relay is at work on the outbox, and will send what is in it.
+var ErrBusy = errors.New("another relay holds the outbox")
+
+// Source is an *operation.Component or an *inbox.Box.
+type Source interface{ Engine() *commit.Engine }
+
+// Relay publishes the events of one source. Run one in every instance: one at
+// a time holds the outbox's lease and sends for all, and the rest stand by.
+//
+// Order does not rest on the lease. Any relay sends an event only after those
+// before it in its stream were published, so one that was paused and has lost
+// its lease unawares can repeat an event, but never bring one forward.
+type Relay struct {
+	engine    *commit.Engine
+	store     event.Store
+	publisher Publisher
+	config    Config
+	attempts  metric.Int64Counter
+
+	mu      sync.Mutex
+	running *running
+}
+
+type running struct {
+	// finish lets what is being published end; abort cuts it short.
+	finish, abort context.CancelFunc
+	done          chan struct{}
+}
+
+// NewRelay returns a relay that has not touched the database yet. It logs and
+// reports through the source's logger and providers.
+func NewRelay(source Source, publisher Publisher, config Config) (*Relay, error) {
+	if source == nil || source.Engine() == nil || publisher == nil {
+		return nil, errors.New("outbox: a relay needs a source that has a database, and a publisher")
+	}
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, fmt.Errorf("outbox: %w", err)
+	}
+	engine := source.Engine()
+	return &Relay{engine: engine, store: storeOf(engine), publisher: publisher, config: config, attempts: attemptCounter(engine)}, nil
+}
+
+// Start prepares the outbox and relays in the background until Stop. ctx bounds only the start.
+func (r *Relay) Start(ctx context.Context) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.running != nil {
+		return nil
+	}
+	if err := r.prepare(ctx); err != nil {
+		return err
+	}
+	life, abort := context.WithCancel(context.Background())
+	wanted, finish := context.WithCancel(life)
+	run := &running{finish, abort, make(chan struct{})}
+	r.running = run
+	unobserve := r.observeBacklog()
+	go func() {
+		defer close(run.done)
+		defer unobserve()
+		r.serve(life, wanted)
+	}()
+	return nil
+}
+
+// Stop waits for the events that are with the publisher, marks them, and hands
+// the lease on. If ctx ends first they are cut short, and will be sent again.
+func (r *Relay) Stop(ctx context.Context) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	run := r.running
+	if run == nil {
+		return nil
+	}
+	r.running = nil
+	defer run.abort()
+	run.finish()
+	select {
+	case <-run.done:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("the relay of %s was cut short: %w", r.store.Name(), ctx.Err())
+	}
+}
+
+// Pass goes through the outbox once, for tests and jobs that run no relay in the
+// background, and returns how many events it published. An event that fails is
+// marked as usual, and the error is the first such failure.
+func (r *Relay) Pass(ctx context.Context) (published int, err error) {
+	ctx = commit.Outside(ctx)
+	if err := r.prepare(ctx); err != nil {
+		return 0, err
+	}
+	err = r.withLease(ctx, func(lease *lease) error {
+		term := r.newTerm(lease, true)
+		err := term.work(ctx, ctx)
+		published = term.published
+		return errors.Join(err, term.firstFailure, ctx.Err())
+	})
+	return published, err
+}
+
+func (r *Relay) prepare(ctx context.Context) error {
+	ctx = commit.Outside(ctx)
+	err := r.engine.Start(ctx)
+	if err == nil {
+		err = commit.Persist(ctx, r.store.CreateIfMissing)
+	}
+	if err == nil {
+		err = r.engine.CreateKeyed(ctx, r.store.Name())
+	}
+	if err == nil {
+		err = r.store.Prepare(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("the relay of %s cannot start: %w", r.store.Name(), err)
+	}
+	return nil
+}
+
+// serve works whenever it can get the lease, for as long as it is wanted.
+func (r *Relay) serve(life, wanted context.Context) {
+	for wanted.Err() == nil {
+		err := r.withLease(life, func(lease *lease) error {
+			// The indexes may have been dropped since the start.
+			if err := r.store.Prepare(wanted); err != nil {
+				return err
+			}
+			return r.newTerm(lease, false).work(life, wanted)
+		})
+		pause := r.config.Lease / beatsPerLease
+		if err != nil && !errors.Is(err, ErrBusy) && wanted.Err() == nil {
+			r.engine.Log.Warn().Err(err).Msg("the relay stands back")
+			pause *= 2 // so that a relay which fares better gets there first
+		}
+		sleep(wanted, pause)
+	}
+}
