@@ -56,6 +56,9 @@ func (a *app) check(paths []string) error {
 	if err != nil {
 		return err
 	}
+	if a.target.environment != "" && len(contexts) == 0 {
+		return errNoContext
+	}
 	answer := struct {
 		Valid bool      `json:"valid"`
 		Files []checked `json:"files"`

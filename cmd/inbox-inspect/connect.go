@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
 	"strings"
 	"time"
 
@@ -95,24 +94,17 @@ func (a address) open(ctx context.Context, timeout time.Duration) (*mongo.Databa
 	return db, nil
 }
 
-var quoted = regexp.MustCompile(`"(\\.|[^"\\])*"( ?:)?`)
-
-// unusable leaves out the parts of the URI that the driver quotes, but for an option's name.
+// unusable adds the likely causes: the driver names none, so as not to quote a password.
 func (a address) unusable(err error) error {
-	cause := quoted.ReplaceAllStringFunc(err.Error(), func(part string) string {
-		name := strings.Trim(part, `":`)
-		if strings.Contains(err.Error(), "invalid value for "+part) && strings.HasSuffix(part, ":") {
-			return name + ":"
-		}
-		if name == "mongodb" || name == "mongodb+srv" {
-			return part
-		}
-		return "(hidden)"
-	})
-	if mongo.IsTimeout(err) || strings.Contains(cause, "lookup ") {
-		return fail("connection", exitTrouble, "cannot reach MongoDB: %s", cause)
+	switch {
+	case !errors.Is(err, connstring.ErrInvalidConnString) && !errors.Is(err, connstring.ErrInvalidPercentEncoding):
+		return usage("the options in %s are not usable: %v", a.source, err)
+	case strings.HasPrefix(a.uri, connstring.SchemeMongoDBSRV+"://"):
+		return fail("connection", exitTrouble, "cannot reach MongoDB: DNS has no SRV record for the host in %s, or that is malformed", a.source)
+	case !strings.HasPrefix(a.uri, connstring.SchemeMongoDB+"://"):
+		return usage("%s must start with mongodb:// or mongodb+srv://", a.source)
 	}
-	return usage("%s is not usable: %s (a password's : / ? # @ and %% must be percent-encoded)", a.source, cause)
+	return usage("%s is malformed; check its host and port, and percent-encode any : / ? # @ or %% in the user and the password", a.source)
 }
 
 func unreachable(hosts []string, err error) error {

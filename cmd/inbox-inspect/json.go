@@ -2,11 +2,14 @@ package main
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -43,7 +46,19 @@ func readable(value bson.RawValue) string {
 	if err != nil {
 		return fmt.Sprintf("(unreadable: %v)", err)
 	}
-	return string(text[len(`{"":`) : len(text)-len(`}`)])
+	return binary.ReplaceAllStringFunc(string(text[len(`{"":`):len(text)-len(`}`)]), bytesAsText)
+}
+
+var binary = regexp.MustCompile(`\{"\$binary":\{"base64":"([^"]+)","subType":"00"\}\}`)
+
+// bytesAsText makes the body of a recorded HTTP response readable.
+func bytesAsText(encoded string) string {
+	data, err := base64.StdEncoding.DecodeString(binary.FindStringSubmatch(encoded)[1])
+	if err != nil || !utf8.Valid(data) {
+		return encoded
+	}
+	text, _ := encode(map[string]string{"$bytesAsText": string(data)}) // text always encodes
+	return text
 }
 
 // value prints a stored value as a field, over as many lines as it takes.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -47,11 +48,19 @@ func (r request) identity(args []string) (string, error) {
 	case r.key == "" || r.method == "" || r.path == "":
 		return "", usage("give an ID, or the request's --key, --method and --path, with --caller unless the route is anonymous")
 	}
-	sent, err := url.ParseRequestURI(r.path)
-	if err != nil {
-		return "", usage("--path must start with / and be percent-encoded as it was sent")
+	path, _, _ := strings.Cut(r.path, "?")
+	if !strings.HasPrefix(path, "/") {
+		whole, err := url.ParseRequestURI(path)
+		if err != nil {
+			return "", usage("--path must start with /, or be a whole URL")
+		}
+		path = whole.EscapedPath()
 	}
-	return string(chain.OfRequest(r.caller, r.key, strings.ToUpper(r.method), sent.EscapedPath())), nil
+	// As in the header, a quoted key and a bare one are the same.
+	if bare, err := strconv.Unquote(r.key); err == nil && r.key[0] == '"' {
+		r.key = bare
+	}
+	return string(chain.OfRequest(r.caller, r.key, strings.ToUpper(r.method), path)), nil
 }
 
 func (a *app) show(ctx context.Context, db *store, id string) error {

@@ -16,6 +16,8 @@ import (
 // defaultTimeout leaves a second of the five within which an unreachable server is reported.
 const defaultTimeout = 4 * time.Second
 
+var errNoContext = usage("--env picks an environment of a context; add --context FILE")
+
 // target is what the flags say about where to look.
 type target struct {
 	// uri is nil unless --uri was given.
@@ -52,7 +54,7 @@ func (t *target) resolve() (address, error) {
 			return a, err
 		}
 	} else if t.environment != "" {
-		return a, usage("--env picks an environment of a context; add --context FILE")
+		return a, errNoContext
 	}
 	if t.uri != nil {
 		a.uri, a.source = *t.uri, "--uri"
