@@ -11,6 +11,8 @@ import (
 	"github.com/oncebox/oncebox/internal/codec"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/schema"
+	"github.com/oncebox/oncebox/internal/steprecord"
+	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -24,6 +26,9 @@ type binding struct {
 	callable Callable
 	// late marks a binding made after Start, which has not been checked.
 	late bool
+	// shape and resume are set if the operation declares `steps`.
+	shape  steprecord.OperationShape
+	resume steprun.Resumer
 }
 
 // server answers a call whose request has been checked.
@@ -48,6 +53,7 @@ func bind[In, Out any](c *Component, name string, kind manifest.Type, scope mani
 		c.report(name, fmt.Errorf("a %s over %s needs an entity, and the manifest declares none", kind, scope))
 	}
 	c.report(name, o.compile())
+	c.report(name, o.compileSteps())
 
 	c.mu.Lock()
 	taken := c.bound(name) != nil

@@ -14,6 +14,7 @@ import (
 	"github.com/oncebox/oncebox/internal/guard"
 	"github.com/oncebox/oncebox/internal/lookup"
 	"github.com/oncebox/oncebox/internal/record"
+	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/internal/telemetry"
 	"github.com/oncebox/oncebox/internal/turn"
 )
@@ -27,6 +28,7 @@ type call[In, Out any] struct {
 	ids       []string
 	in        In
 	hold      *turn.Hold
+	stepRun   *steprun.Run
 
 	reply     inbox.Reply[Out]
 	committed bool
@@ -92,6 +94,9 @@ func (c *call[In, Out]) identify(ctx context.Context) error {
 		return err
 	}
 	c.identity = record.Call{ID: string(id), Operation: c.name, Entry: c.request.Entry}
+	if c.request.resumed != nil {
+		c.identity.Digest = c.request.resumed.Digest
+	}
 	if c.declared.Once {
 		if err := c.identity.Check(); err != nil {
 			return err
@@ -104,6 +109,9 @@ func (c *call[In, Out]) identify(ctx context.Context) error {
 }
 
 func (c *call[In, Out]) lead(ctx context.Context, inputErr error) error {
+	if inputErr == nil && c.declared.Steps {
+		return c.serveWithSteps(ctx)
+	}
 	if inputErr == nil {
 		return c.operation.serve(ctx, c)
 	}
@@ -137,6 +145,8 @@ func (c *call[In, Out]) outcome(err error) telemetry.Outcome {
 		return telemetry.Committed
 	case err == nil:
 		return telemetry.Answered
+	case errors.Is(err, steprun.ErrInDoubt), errors.Is(err, steprun.ErrParked):
+		return telemetry.Unknown
 	case refused(err):
 		return telemetry.Refused
 	}
@@ -154,7 +164,7 @@ func (c *call[In, Out]) logOutcome(outcome telemetry.Outcome, err error) {
 	event := c.log.Debug
 	var fault error
 	if err != nil {
-		for _, kind := range []error{ErrUndeclaredRefusal, ErrInvalidEntity, ErrUnrepeatable, chain.ErrLoop, inbox.ErrDamagedRecord, inbox.ErrTooLarge} {
+		for _, kind := range []error{ErrUndeclaredRefusal, ErrInvalidEntity, ErrUnrepeatable, chain.ErrLoop, steprun.ErrMisuse, inbox.ErrDamagedRecord, inbox.ErrTooLarge} {
 			if errors.Is(err, kind) {
 				event, fault = c.log.Error, kind
 			}

@@ -24,9 +24,11 @@ import (
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/guard"
 	"github.com/oncebox/oncebox/internal/lookup"
+	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/internal/telemetry"
 	"github.com/oncebox/oncebox/internal/turn"
 	"github.com/oncebox/oncebox/manifest"
+	"github.com/oncebox/oncebox/step"
 )
 
 // Config configures a [Component]. The zero value works.
@@ -40,6 +42,8 @@ type Config struct {
 	// Traces and Metrics default to OpenTelemetry's global providers.
 	Traces  trace.TracerProvider
 	Metrics metric.MeterProvider
+	// Steps needs its Keys if an operation declares `steps`.
+	Steps step.Config
 }
 
 // Component is one running instance of a manifest. Any number may share a database.
@@ -51,6 +55,8 @@ type Component struct {
 	// engine and reader are nil without a database.
 	engine *commit.Engine
 	reader *lookup.Reader
+	// steps is nil unless a bound operation declares them.
+	steps *steprun.Store
 
 	stored, inspected codec.Plans
 	turns             turn.Table
@@ -96,7 +102,11 @@ func (c *Component) Start(ctx context.Context) error {
 		return nil
 	}
 	longest, windowErr := c.settleWindows()
-	if err := errors.Join(errors.Join(c.problems...), c.checkUnbound(), windowErr, c.prepareStorage(ctx, longest)); err != nil {
+	err := errors.Join(errors.Join(c.problems...), c.checkUnbound(), windowErr, c.checkSteps(), c.prepareStorage(ctx, longest))
+	if err == nil {
+		err = c.startSteps(ctx)
+	}
+	if err != nil {
 		return fmt.Errorf("component %s cannot start:\n%w", c.manifest.ID(), err)
 	}
 	c.started.Store(true)
@@ -110,7 +120,7 @@ func (c *Component) Stop(ctx context.Context) error {
 	c.mu.Lock()
 	c.stopped = true
 	c.mu.Unlock()
-	err := c.gate.Close(ctx)
+	err := c.drain(ctx)
 	if c.engine != nil {
 		err = errors.Join(err, c.engine.Close(ctx))
 	}

@@ -17,11 +17,13 @@ type Operation[In, Out any] struct {
 	inputs   codec.Codec[In]
 	inputErr error
 	replies  codec.Codec[Out]
+	// keptInputs is set if the operation declares `steps`.
+	keptInputs codec.Codec[In]
 }
 
 // Call makes a call and waits for its reply. A reply, first or replayed, rests
 // only on durable writes. Any error but inbox.ErrOutcomeUnknown means that this
-// arrival changed nothing.
+// arrival changed nothing, apart from what its steps did at their providers.
 func (o *Operation[In, Out]) Call(ctx context.Context, request Request, in In) (Out, error) {
 	reply, err := o.Do(ctx, request, in)
 	return reply.Output, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/record"
+	"github.com/oncebox/oncebox/internal/steprecord"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -41,6 +42,9 @@ type Request struct {
 	Sort bson.D
 	// Skip and Limit page the selection. With no limit, more than [MaxEntries] is an error.
 	Skip, Limit int
+
+	// resumed is set when the service finishes a run of steps in place of its caller.
+	resumed *steprecord.Input
 }
 
 func (r Request) selects() bool {

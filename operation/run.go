@@ -9,6 +9,7 @@ import (
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -39,8 +40,13 @@ func (c *call[In, Out]) run(ctx context.Context, states []*commit.State, handler
 	}
 	defer guard.Recover(&c.log, c.fullName, &err)
 
-	err = handler(commit.WithDraft(chain.Serve(commit.Outside(ctx), serving), r.draft))
-	if refusal, ok := errors.AsType[*Refusal](err); ok && !slices.Contains(c.declared.Errors, refusal.Code) {
+	ctx = commit.WithDraft(chain.Serve(commit.Outside(ctx), serving), r.draft)
+	if c.stepRun != nil {
+		err = c.stepRun.Serve(ctx, handler)
+	} else {
+		err = handler(ctx)
+	}
+	if refusal, ok := errors.AsType[*Refusal](err); ok && !errors.Is(err, steprun.ErrInDoubt) && !slices.Contains(c.declared.Errors, refusal.Code) {
 		err = fmt.Errorf("%s: %w: add %q to its `errors`", c.fullName, ErrUndeclaredRefusal, refusal.Code)
 	}
 	return r, err

@@ -10,6 +10,7 @@ import (
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/lookup"
 	"github.com/oncebox/oncebox/internal/record"
+	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -162,6 +163,8 @@ func (c *call[In, Out]) submit(ctx context.Context, states []*commit.State, job 
 		return lost, nil
 	case errors.Is(err, commit.ErrRedo):
 		return void, nil
+	case errors.Is(err, commit.ErrGuard) && c.stepRun != nil:
+		return final, steprun.ErrAgain
 	case errors.Is(err, commit.ErrGuard):
 		return preceded, nil
 	}

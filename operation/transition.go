@@ -65,6 +65,9 @@ func (c *call[In, Out]) transit(ctx context.Context, edit func(context.Context, 
 	var fresh *commit.State
 	if c.declared.Scope == manifest.ScopeEntry && len(c.ids) == 0 {
 		fresh = &commit.State{ID: newEntryID()}
+		if c.stepRun != nil {
+			fresh.ID = c.stepRun.Creates()
+		}
 	}
 	return c.settle(ctx, func(ctx context.Context) (ending, error) {
 		states, err := c.take(ctx)

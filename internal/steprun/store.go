@@ -1,0 +1,104 @@
+// Package steprun runs the steps of a call against its record.
+//
+// A [Store] belongs to a component. It opens a [Run] for each arrival, and the
+// run begins a [Scope] each time that the handler is called.
+//
+// Invariants:
+//   - A step is sent only after a write that names it is durable.
+//   - There is no record until the first step. That write also proves that the
+//     inbox lacks the call, and a commit with no steps proves that there is no record.
+//   - Every write names the lease, and a run's writes are made one at a time.
+//   - A halted run sends nothing and commits nothing.
+package steprun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/lookup"
+	"github.com/oncebox/oncebox/internal/record"
+	"github.com/oncebox/oncebox/internal/steprecord"
+)
+
+// Limits that reach users are documented where package step exports them.
+const (
+	MaxChanging = 8
+	MaxReads    = 32
+	MaxAnswer   = 1 << 20
+	MaxInput    = 4 << 20
+	// maxFieldNames bounds a request's fingerprint, at about 1,500 fields.
+	maxFieldNames = 64 << 10
+	// maxSealed keeps a record within one document.
+	maxSealed = 14 << 20
+)
+
+// Settings are a component's, with the defaults filled in.
+type Settings struct {
+	Keys                     steprecord.Keys
+	Application, Environment string
+	ResumeAfter, SweepEvery  time.Duration
+	// Alert, if set, is told of a run that has been unfinished for a day.
+	Alert func(*steprecord.Run)
+	// Resume has, for each operation with steps, how to call it without its caller.
+	Resume map[string]Resumer
+}
+
+// Resumer makes a recorded call again.
+type Resumer func(context.Context, *steprecord.Run, steprecord.Input) error
+
+// Store is the step records of one running component.
+type Store struct {
+	Settings
+	engine  *commit.Engine
+	name    string
+	records steprecord.Collection
+	// reader groups reads as it does for entities. Its engine only names the collection, and never commits.
+	reader  *lookup.Reader
+	reading *commit.Engine
+	sweeper sweeper
+}
+
+// Start creates the collection and starts the background work.
+func Start(ctx context.Context, engine *commit.Engine, settings Settings) (*Store, error) {
+	s := &Store{Settings: settings, engine: engine, name: engine.Name + steprecord.Suffix}
+	if err := engine.CreateKeyed(ctx, s.name); err != nil {
+		return nil, err
+	}
+	if engine.Sharded() {
+		if err := record.CheckShardKey(commit.Outside(ctx), engine.Database().Collection(s.name)); err != nil {
+			return nil, err
+		}
+	}
+	s.records = steprecord.Open(engine.Database(), engine.Name)
+	s.reading = commit.New(engine.Database(), s.name, engine.Log, engine.Telemetry)
+	s.reader = lookup.New(s.reading)
+	if err := s.startSweeping(); err != nil {
+		return nil, fmt.Errorf("the metrics of steps: %w", err)
+	}
+	return s, nil
+}
+
+// Stop ends the background work. drain waits for the component's calls, among
+// them the runs being finished; what it leaves is cut short.
+func (s *Store) Stop(ctx context.Context, drain func(context.Context) error) error {
+	s.sweeper.stop()
+	err := drain(ctx)
+	s.sweeper.cutShort()
+	return errors.Join(err, s.reading.Close(ctx))
+}
+
+// read returns nil if there is no record.
+func (s *Store) read(ctx context.Context, id string, certain bool) (*steprecord.Run, error) {
+	found, err := s.reader.Read(ctx, lookup.Query{Entries: []string{id}, Certain: certain})
+	if err != nil || found.Entries[0].Doc == nil {
+		return nil, err
+	}
+	run, err := steprecord.Parse(found.Entries[0].Doc)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrParked, err)
+	}
+	return run, nil
+}
