@@ -2,10 +2,12 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 )
 
 const (
@@ -78,10 +80,15 @@ func (s *sessions) kill(ctx context.Context, ids []bson.Binary) error {
 }
 
 // endAbandoned ends a transaction that this process gave up on. The session is
-// also listed as abandoned, in case a delayed command opens it again afterwards.
-func (s *sessions) endAbandoned(ctx context.Context, id bson.Binary) {
+// also listed as abandoned, so that others can end it if this process cannot.
+func (s *sessions) endAbandoned(ctx context.Context, session *mongo.Session, id bson.Binary) {
 	for patience := (Patience{}); ; {
-		err := bounded(ctx, 0, func(ctx context.Context) error { return s.kill(ctx, []bson.Binary{id}) })
+		err := bounded(ctx, 0, func(ctx context.Context) error {
+			if err := s.kill(ctx, []bson.Binary{id}); err != nil {
+				return err
+			}
+			return s.fence(mongo.NewSessionContext(ctx, session), session)
+		})
 		if err == nil || !Passing(err) || !patience.Wait(s.retrying, abandonedLife) {
 			break
 		}
@@ -93,4 +100,15 @@ func (s *sessions) endAbandoned(ctx context.Context, id bson.Binary) {
 	if unlisted {
 		s.beat(ctx)
 	}
+}
+
+// fence runs a later transaction on the session, after which the server refuses
+// any command of the abandoned one that is still on its way.
+func (s *sessions) fence(ctx context.Context, session *mongo.Session) error {
+	_ = session.AbortTransaction(ctx) // fails only if the driver has none running
+	if err := session.StartTransaction(s.engine.transactionOptions()); err != nil {
+		return err
+	}
+	_, err := s.collection().Find(ctx, bson.D{{Key: "_id", Value: nil}})
+	return errors.Join(err, session.AbortTransaction(ctx))
 }

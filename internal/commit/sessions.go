@@ -132,7 +132,7 @@ func (s *sessions) give(session *mongo.Session, ended bool) {
 		return
 	}
 	s.abandoned = append(s.abandoned, abandonedSession{id, time.Now()})
-	s.engine.Go(func(ctx context.Context) { s.endAbandoned(ctx, id) })
+	s.engine.Go(func(ctx context.Context) { s.endAbandoned(ctx, session, id) })
 }
 
 func acquire(ctx context.Context, semaphore chan struct{}) error {

@@ -23,14 +23,7 @@ func (e *Engine) transaction(ctx context.Context, body func(context.Context, *mo
 	ended := false // for certain, on the server
 	defer func() { e.sessions.give(session, ended) }()
 
-	// On one replica set a majority transaction reads one snapshot anyway, and a newer one.
-	isolation := readconcern.Majority()
-	if e.Sharded() {
-		isolation = readconcern.Snapshot()
-	}
-	err = session.StartTransaction(options.Transaction().
-		SetReadConcern(isolation).SetWriteConcern(writeconcern.Majority()).SetReadPreference(readpref.Primary()))
-	if err != nil {
+	if err = session.StartTransaction(e.transactionOptions()); err != nil {
 		return err
 	}
 	inside := mongo.NewSessionContext(ctx, session)
@@ -44,6 +37,15 @@ func (e *Engine) transaction(ctx context.Context, body func(context.Context, *mo
 	err = e.commit(ctx, session)
 	ended = err == nil
 	return err
+}
+
+func (e *Engine) transactionOptions() *options.TransactionOptionsBuilder {
+	// On one replica set a majority transaction reads one snapshot anyway, and a newer one.
+	isolation := readconcern.Majority()
+	if e.Sharded() {
+		isolation = readconcern.Snapshot()
+	}
+	return options.Transaction().SetReadConcern(isolation).SetWriteConcern(writeconcern.Majority()).SetReadPreference(readpref.Primary())
 }
 
 // abort reports whether the transaction is known to have ended.
