@@ -153,7 +153,8 @@ func decodeFloat(value bson.RawValue, target reflect.Value) error {
 		f = float64(n)
 		ok = f < math.MaxInt64 && int64(f) == n
 	}
-	if !ok || target.OverflowFloat(f) {
+	// The largest float32 prints as a slightly larger number.
+	if !ok || target.OverflowFloat(f) && math.IsInf(float64(float32(f)), 0) {
 		return mismatch(value, target)
 	}
 	target.SetFloat(f)

@@ -34,7 +34,11 @@ func trace(before, after []bson.RawValue) []int {
 	if len(keys) > 0 {
 		t.pairBy(member(keys[0]))
 	}
-	t.pairByPlace()
+	if t.inOrder() {
+		t.pairByPlace()
+	} else if len(keys) == 0 {
+		t.pairLast()
+	}
 	return t.origins
 }
 
@@ -63,6 +67,19 @@ func (t *tracer) pairBy(evidence func(bson.RawValue) bson.RawValue) {
 			t.pair(candidates[0], i)
 			waiting[key] = candidates[1:]
 		}
+	}
+}
+
+// inOrder reports whether the elements paired so far kept their order, without which a place means nothing.
+func (t *tracer) inOrder() bool {
+	return slices.IsSorted(slices.DeleteFunc(slices.Clone(t.origins), func(from int) bool { return from == noOrigin }))
+}
+
+// pairLast pairs the two elements that are left over, if there are just two.
+func (t *tracer) pairLast() {
+	from, to := slices.Index(t.taken, false), slices.Index(t.origins, noOrigin)
+	if len(t.before) == len(t.after) && from >= 0 && !slices.Contains(t.taken[from+1:], false) {
+		t.pair(from, to)
 	}
 }
 
