@@ -3,6 +3,7 @@ package operation_test
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -242,3 +243,5 @@ func signal() (func(context.Context, *Pot) error, <-chan struct{}) {
 	announce := sync.OnceFunc(func() { close(reached) })
 	return func(context.Context, *Pot) error { announce(); return nil }, reached
 }
+
+func chainOf(n int) chain.ID { return chain.Of(strconv.Itoa(n)) }

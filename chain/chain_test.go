@@ -1,0 +1,75 @@
+package chain_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"testing"
+
+	"github.com/oncebox/oncebox/chain"
+)
+
+func TestIdentitiesAreToas(t *testing.T) {
+	for want, got := range map[chain.ID]chain.ID{
+		"0b9c24892e5f53e894d97aac4b147953": chain.Of("aa11e57cc0e14fce95c4496c21086781", "mongo.once.transit", "0"),
+		"d5453f95ee2956b39bcadba6e79d42d2": chain.OfRequest("", "3f1c8a2e", "POST", "/orders/"),
+		"bdd369b238555eafa66a182d5a511e43": chain.OfRequest("6b93e57cc0e14fce95c4496c21086781", "3f1c8a2e", "POST", "/orders/"),
+		"cba0ecbe99295426a0e597759f8a766c": chain.Of("é😀"),
+	} {
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAMissingPartLeavesACallUnstamped(t *testing.T) {
+	for i, id := range []chain.ID{chain.Of(), chain.Of(""), chain.Of("user", ""), chain.Of("", "key"), chain.OfRequest("user", "", "POST", "/")} {
+		if id != "" {
+			t.Errorf("case %d is stamped %s", i, id)
+		}
+	}
+}
+
+func TestDifferentCallsHaveDifferentIdentities(t *testing.T) {
+	next := func(ctx context.Context, operation, entry string) chain.ID {
+		id, err := chain.Next(ctx, "", chain.Target{Operation: operation, Entry: entry})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return id
+	}
+	serve := func(id chain.ID, operation string) context.Context {
+		return chain.Serve(t.Context(), &chain.Call{ID: id, Operation: operation})
+	}
+	run := serve("parent", "a")
+	first := next(run, "b", "x")
+	seen := map[chain.ID]bool{}
+	for i, id := range []chain.ID{
+		first, next(run, "b", "x"), next(run, "b", "y"), next(run, "c", "x"), next(serve("parent", "z"), "b", "x"), next(serve("other", "a"), "b", "x"),
+		chain.New(), chain.New(), chain.Of("ab", "c"), chain.Of("a", "bc"), chain.Of("\xff"), chain.Of("\xfe"),
+	} {
+		if seen[id] || !regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(string(id)) {
+			t.Errorf("case %d: %q is malformed or taken", i, id)
+		}
+		seen[id] = true
+	}
+	if again := next(serve("parent", "a"), "b", "x"); again != first {
+		t.Errorf("a rerun derived %s, not %s", again, first)
+	}
+}
+
+func TestACallCannotWaitForItself(t *testing.T) {
+	ctx := chain.Serve(t.Context(), &chain.Call{ID: "one", Operation: "a"})
+	if _, err := chain.Next(ctx, "one", chain.Target{Operation: "a", Once: true}); !errors.Is(err, chain.ErrLoop) {
+		t.Fatal(err)
+	}
+}
+
+func ExampleOf() {
+	fmt.Println(chain.Of("user-7", "key-1") == chain.Of("user-7", "key-1"))
+	fmt.Printf("%q\n", chain.Of("user-7", ""))
+	// Output:
+	// true
+	// ""
+}
