@@ -67,9 +67,9 @@ func TestACallCannotWaitForItself(t *testing.T) {
 }
 
 func ExampleOf() {
-	fmt.Println(chain.Of("user-7", "key-1") == chain.Of("user-7", "key-1"))
+	fmt.Println(chain.Of("customer-7", "order-1"))
 	fmt.Printf("%q\n", chain.Of("user-7", ""))
 	// Output:
-	// true
+	// ca20d5f38ac950a7b215a242ac826599
 	// ""
 }

@@ -6,8 +6,6 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
-
-	"github.com/oncebox/oncebox/internal/document"
 )
 
 const codeNamespaceExists = 48
@@ -64,13 +62,5 @@ func (e *Engine) CreateKeyed(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("create collection %s: %w", name, err)
 	}
-	if document.Get(options, "collation").Type != 0 {
-		return fmt.Errorf("collection %s has a default collation, under which different ids can be equal; recreate it without one", name)
-	}
-	for _, kind := range []string{"capped", "timeseries", "viewOn"} {
-		if option := document.Get(options, kind); option.Type != 0 && (option.Type != bson.TypeBoolean || option.Boolean()) {
-			return fmt.Errorf("collection %s was created with %q, so a transaction cannot write to it; recreate it as a plain collection", name, kind)
-		}
-	}
-	return nil
+	return CheckKeyed(name, options)
 }
