@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oncebox/oncebox/chain"
+	"github.com/oncebox/oncebox/internal/background"
 )
 
 // beatsPerLease is how often, in one lease, its holder renews it and the others ask for it.
@@ -32,7 +33,7 @@ func (r *Relay) withLease(ctx context.Context, work func(*lease) error) error {
 	keeping, stop := context.WithCancel(ctx)
 	var keeper sync.WaitGroup
 	keeper.Go(func() {
-		for sleep(keeping, r.config.Lease/beatsPerLease) && l.valid() {
+		for background.Sleep(keeping, r.config.Lease/beatsPerLease) && l.valid() {
 			if err := l.renew(keeping); errors.Is(err, ErrBusy) {
 				l.until.Store(new(time.Time))
 			}
@@ -66,13 +67,3 @@ func (l *lease) renew(ctx context.Context) error {
 }
 
 func (l *lease) valid() bool { return time.Now().Before(*l.until.Load()) }
-
-// sleep reports whether the whole pause went by before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/oncebox/oncebox/internal/background"
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
 )
@@ -30,15 +30,7 @@ type Relay struct {
 	publisher Publisher
 	config    Config
 	attempts  metric.Int64Counter
-
-	mu      sync.Mutex
-	running *running
-}
-
-type running struct {
-	// finish lets what is being published end; abort cuts it short.
-	finish, abort context.CancelFunc
-	done          chan struct{}
+	worker    background.Worker
 }
 
 // NewRelay returns a relay that has not touched the database yet. It logs and
@@ -57,45 +49,16 @@ func NewRelay(source Source, publisher Publisher, config Config) (*Relay, error)
 
 // Start prepares the outbox and relays in the background until Stop. ctx bounds only the start.
 func (r *Relay) Start(ctx context.Context) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.running != nil {
-		return nil
-	}
-	if err := r.prepare(ctx); err != nil {
-		return err
-	}
-	life, abort := context.WithCancel(context.Background())
-	wanted, finish := context.WithCancel(life)
-	run := &running{finish, abort, make(chan struct{})}
-	r.running = run
-	unobserve := r.observeBacklog()
-	go func() {
-		defer close(run.done)
-		defer unobserve()
-		r.serve(life, wanted)
-	}()
-	return nil
+	return r.worker.Start(func() (background.Work, error) { return r.serve, r.prepare(ctx) })
 }
 
 // Stop waits for the events that are with the publisher, marks them, and hands
 // the lease on. If ctx ends first they are cut short, and will be sent again.
 func (r *Relay) Stop(ctx context.Context) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	run := r.running
-	if run == nil {
-		return nil
+	if err := r.worker.Stop(ctx); err != nil {
+		return fmt.Errorf("the relay of %s was cut short: %w", r.store.Name(), err)
 	}
-	r.running = nil
-	defer run.abort()
-	run.finish()
-	select {
-	case <-run.done:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("the relay of %s was cut short: %w", r.store.Name(), ctx.Err())
-	}
+	return nil
 }
 
 // Pass goes through the outbox once, for tests and jobs that run no relay in the
@@ -135,6 +98,7 @@ func (r *Relay) prepare(ctx context.Context) error {
 
 // serve works whenever it can get the lease, for as long as it is wanted.
 func (r *Relay) serve(life, wanted context.Context) {
+	defer r.observeBacklog()()
 	for wanted.Err() == nil {
 		err := r.withLease(life, func(lease *lease) error {
 			// The indexes may have been dropped since the start.
@@ -148,6 +112,6 @@ func (r *Relay) serve(life, wanted context.Context) {
 			r.engine.Log.Warn().Err(err).Msg("the relay stands back")
 			pause *= 2 // so that a relay which fares better gets there first
 		}
-		sleep(wanted, pause)
+		background.Sleep(wanted, pause)
 	}
 }

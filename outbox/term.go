@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/oncebox/oncebox/internal/background"
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
 )
@@ -84,7 +85,7 @@ func (t *term) watch(ctx context.Context) {
 		if err := t.store.Watch(ctx, t.woken.add); ctx.Err() == nil {
 			t.engine.Log.Warn().Err(err).Msg("other instances' events wait for the sweep until the change stream is back")
 		}
-		if !sleep(ctx, pause) {
+		if !background.Sleep(ctx, pause) {
 			return
 		}
 	}

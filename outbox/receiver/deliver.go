@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rs/zerolog"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
@@ -14,6 +16,8 @@ import (
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"
 )
+
+const pingLimit = 2 * time.Second
 
 // Deliver calls the receiver of an event with its payload as the input, and
 // returns nil once the call has committed, now or on an earlier delivery. The
@@ -38,7 +42,17 @@ func (s *Set) Deliver(ctx context.Context, event outbox.Event) error {
 	// The event stands for the call that emitted it, so a loop of events ends as a loop of calls does.
 	ctx = chain.Serve(ctx, &chain.Call{Operation: event.Label, Hops: min(max(event.Hops, 0), chain.MaxHops)})
 	_, err = r.operation.CallJSON(ctx, request, event.Payload)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && !errors.Is(err, inbox.ErrOutcomeUnknown) && !s.storageAnswers(ctx) {
+		return fmt.Errorf("%w: MongoDB does not answer: %w", outbox.ErrUnavailable, err)
+	}
 	return classify(err)
+}
+
+// storageAnswers tells a slow handler from a call that spent its time waiting for MongoDB.
+func (s *Set) storageAnswers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingLimit)
+	defer cancel()
+	return s.engine == nil || s.engine.Database().Client().Ping(ctx, readpref.Primary()) == nil
 }
 
 func (r route) entryOf(event outbox.Event) (entry string, err error) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/operation"
 )
@@ -26,6 +27,7 @@ type Config struct {
 // Set is the receivers of one component. It is safe for concurrent use.
 type Set struct {
 	name   string
+	engine *commit.Engine
 	routes map[string]route
 	window time.Duration
 }
@@ -42,7 +44,7 @@ func New(component *operation.Component, config Config) (*Set, error) {
 		return nil, errors.New("receiver: the component is nil")
 	}
 	declared := component.Manifest().Receivers
-	s := &Set{name: component.Manifest().ID(), routes: map[string]route{}}
+	s := &Set{name: component.Manifest().ID(), engine: component.Engine(), routes: map[string]route{}}
 	var problems []error
 	if len(declared) == 0 {
 		problems = append(problems, errors.New("the manifest has no `receivers`"))
