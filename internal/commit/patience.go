@@ -53,7 +53,7 @@ func (p *Patience) Wait(ctx context.Context, limit time.Duration) bool {
 func Persist(ctx context.Context, command func(context.Context) error) error {
 	patience := Patience{since: time.Now()}
 	for {
-		err := bounded(ctx, 0, command)
+		err := Bounded(ctx, 0, command)
 		switch {
 		case err == nil || !Passing(err):
 			return err
@@ -66,8 +66,8 @@ func Persist(ctx context.Context, command func(context.Context) error) error {
 	}
 }
 
-// bounded runs a command that carries size bytes under its time limit.
-func bounded(ctx context.Context, size int, command func(context.Context) error) error {
+// Bounded runs a command that carries size bytes under its time limit.
+func Bounded(ctx context.Context, size int, command func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, commandLimit+time.Duration(size>>20)*time.Second)
 	defer cancel()
 	return command(ctx)

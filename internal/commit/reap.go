@@ -32,7 +32,7 @@ func (s *sessions) blockedFor(waited time.Duration) {
 	}
 	s.reaping = true
 	s.engine.Go(func(ctx context.Context) {
-		if err := bounded(ctx, 0, s.reap); err != nil {
+		if err := Bounded(ctx, 0, s.reap); err != nil {
 			s.engine.Log.Warn().Err(err).Msg("could not end the sessions of quiet processes")
 		}
 		s.mu.Lock()
@@ -83,7 +83,7 @@ func (s *sessions) kill(ctx context.Context, ids []bson.Binary) error {
 // also listed as abandoned, so that others can end it if this process cannot.
 func (s *sessions) endAbandoned(ctx context.Context, session *mongo.Session, id bson.Binary) {
 	for patience := (Patience{}); ; {
-		err := bounded(ctx, 0, func(ctx context.Context) error {
+		err := Bounded(ctx, 0, func(ctx context.Context) error {
 			if err := s.kill(ctx, []bson.Binary{id}); err != nil {
 				return err
 			}

@@ -33,7 +33,7 @@ func (e *Engine) judgedFields(ctx context.Context) *judgedFields {
 	defer e.rules.mu.Unlock()
 	if time.Since(e.rules.read) > rulesMaxAge {
 		judged := &judgedFields{names: map[string]bool{}}
-		if err := bounded(ctx, 0, func(ctx context.Context) error { return judged.read(ctx, e) }); err != nil {
+		if err := Bounded(ctx, 0, func(ctx context.Context) error { return judged.read(ctx, e) }); err != nil {
 			judged.all = true
 		}
 		e.rules.judged, e.rules.read = judged, time.Now()

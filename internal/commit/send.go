@@ -50,7 +50,7 @@ func (e *Engine) execute(ctx context.Context, statements []statement) error {
 		if bulk && !alike(batch[0], batch[count-1]) {
 			db, command = e.admin, e.bulkCommand
 		}
-		err := bounded(ctx, size, func(ctx context.Context) error {
+		err := Bounded(ctx, size, func(ctx context.Context) error {
 			reply, err := db.RunCommand(ctx, []byte(command(batch, size))).Raw()
 			return checkReply(batch, reply, err)
 		})

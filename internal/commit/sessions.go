@@ -68,7 +68,7 @@ func (s *sessions) take(ctx context.Context) (*mongo.Session, error) {
 			return session, nil
 		}
 		s.mu.Unlock()
-		if err := bounded(Outside(ctx), 0, s.replenish); err != nil {
+		if err := Bounded(Outside(ctx), 0, s.replenish); err != nil {
 			<-s.slots
 			return nil, err
 		}
@@ -135,7 +135,13 @@ func (s *sessions) give(session *mongo.Session, ended bool) {
 	s.engine.Go(func(ctx context.Context) { s.endAbandoned(ctx, session, id) })
 }
 
+// acquire fails only if it would have to wait past the end of ctx.
 func acquire(ctx context.Context, semaphore chan struct{}) error {
+	select {
+	case semaphore <- struct{}{}:
+		return nil
+	default:
+	}
 	select {
 	case semaphore <- struct{}{}:
 		return nil

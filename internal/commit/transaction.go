@@ -54,7 +54,7 @@ func (e *Engine) abort(ctx context.Context, session *mongo.Session, cause error)
 	if interrupted(cause) || !session.TransactionRunning() {
 		return false
 	}
-	return bounded(ctx, 0, func(ctx context.Context) error {
+	return Bounded(ctx, 0, func(ctx context.Context) error {
 		// The driver hides whether its abort arrived, so ask first. A conflict has already aborted.
 		if !HasCode(cause, codeWriteConflict) {
 			err := e.admin.RunCommand(ctx, bson.D{{Key: "abortTransaction", Value: 1}}).Err()
@@ -71,7 +71,7 @@ func (e *Engine) abort(ctx context.Context, session *mongo.Session, cause error)
 func (e *Engine) commit(ctx context.Context, session *mongo.Session) error {
 	var patience Patience
 	for {
-		err := bounded(ctx, 0, session.CommitTransaction)
+		err := Bounded(ctx, 0, session.CommitTransaction)
 		switch {
 		case err == nil, HasCode(err, codeNoSuchTransaction) && hasLabel(err, labelTransient):
 			return err

@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/document"
 	"github.com/oncebox/oncebox/internal/record"
 )
@@ -46,14 +48,16 @@ func match(c *document.Builder, name string, ids []string) *document.Builder {
 	return c.Open(name).Open("_id").Strings("$in", ids).Close().Close()
 }
 
-func (r *Reader) fetch(ctx context.Context, command []byte, b *batch) error {
+// fetch runs the command under ctx. Each further reply has its own time under
+// life, so that large entries cannot time out the calls that share their read.
+func (r *Reader) fetch(life, ctx context.Context, command []byte, b *batch) error {
 	cursor, err := r.engine.Database().RunCommandCursor(ctx, command)
 	if err != nil {
 		return err
 	}
 	defer cursor.Close(ctx)
 	b.entries, b.records = make(map[string]bson.Raw, len(b.entryIDs)), map[string]bson.Raw{}
-	for cursor.Next(ctx) {
+	for next(life, cursor) {
 		doc, into := cursor.Current, b.entries
 		id := document.Get(doc, "_id")
 		if id.Type == 0 {
@@ -67,4 +71,15 @@ func (r *Reader) fetch(ctx context.Context, command []byte, b *batch) error {
 		into[key] = slices.Clone(doc)
 	}
 	return cursor.Err()
+}
+
+func next(ctx context.Context, cursor *mongo.Cursor) (more bool) {
+	if cursor.RemainingBatchLength() > 0 || cursor.ID() == 0 {
+		return cursor.Next(ctx)
+	}
+	_ = commit.Bounded(ctx, commit.MaxDocument, func(ctx context.Context) error {
+		more = cursor.Next(ctx)
+		return nil // the cursor keeps its error
+	})
+	return more
 }

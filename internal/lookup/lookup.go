@@ -153,7 +153,7 @@ func (r *Reader) lane(life context.Context, l *line) {
 			if wanted.Err() != nil {
 				return nil
 			}
-			return r.fetch(ctx, command, b)
+			return r.fetch(life, ctx, command, b)
 		})
 		if b.err == nil {
 			b.err = wanted.Err()
