@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/oncebox/oncebox/internal/schema"
+	"github.com/oncebox/oncebox/operation"
+)
+
+// explain adds to a problem what the caller did wrong, in the terms of their own request.
+func (h *handler) explain(problem Problem, err error, input []byte) Problem {
+	switch {
+	case problem.Reason == reasonInvalid:
+		// The runtime puts an operation's name before its complaints, so those of a
+		// nested call start with another. A handler's own start with the sentinel.
+		text := strings.TrimPrefix(err.Error(), h.operation.FullName()+": ")
+		if detail, own := strings.CutPrefix(text, operation.ErrInvalid.Error()+": "); own {
+			problem.Detail = detail
+		}
+	case problem.Reason == reasonInternal && errors.Is(err, operation.ErrInvalidEntity):
+		if detail := breach(err, input); detail != "" {
+			return Problem{Status: http.StatusUnprocessableEntity, Reason: reasonInvalidEntity, Detail: detail}
+		}
+	}
+	return problem
+}
+
+// breach says how an input made an entity invalid, or "" if it had no part in
+// that. It names only fields that the input names too.
+func breach(err error, input []byte) string {
+	var sent map[string]json.RawMessage
+	if json.Unmarshal(input, &sent) == nil && len(sent) == 0 || len(input) == 0 {
+		return ""
+	}
+	violation, ok := errors.AsType[*schema.Violation](err)
+	if !ok {
+		for name := range sent {
+			if name == "" || name[0] == '$' || strings.ContainsAny(name, ".\x00") {
+				return "a field's name cannot be empty, start with $, or contain a dot or a NUL"
+			}
+		}
+		return ""
+	}
+	var shown schema.Violation
+	for _, field := range violation.Fields {
+		name := field.Path
+		if end := strings.IndexAny(name, ".["); end >= 0 {
+			name = name[:end]
+		}
+		if sent[name] != nil {
+			shown.Fields = append(shown.Fields, field)
+		}
+	}
+	if shown.Fields == nil {
+		return "the input would leave the entry invalid"
+	}
+	return shown.Error()
+}

@@ -1,0 +1,136 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/oncebox/oncebox/inbox"
+)
+
+// Middleware makes `once` routes of existing handlers. What a handler writes to
+// MongoDB with the request's context, on the box's client, commits together with
+// its response, and only then is the response sent. A status of 400 or more rolls
+// back and is not remembered. GET, HEAD, OPTIONS and TRACE pass straight through.
+//
+// A handler is run again if its transaction fails, so keep other effects out of it.
+func Middleware(box *inbox.Box, config Config) (func(http.Handler) http.Handler, error) {
+	if box == nil {
+		return nil, errors.New("gateway: the box is nil")
+	}
+	if config.Entry != nil || config.Select != nil || config.Status != 0 {
+		return nil, errors.New("gateway: Entry, Select and Status are for operations, not for Middleware")
+	}
+	config, err := config.settled(true)
+	if err != nil {
+		return nil, fmt.Errorf("gateway: %w", err)
+	}
+	return func(next http.Handler) http.Handler { return &guarded{Config: config, box: box, next: next} }, nil
+}
+
+type guarded struct {
+	Config
+	box  *inbox.Box
+	next http.Handler
+}
+
+// errDeclined rolls back a run that answered 400 or more.
+var errDeclined = errors.New("the handler answered with an error status")
+
+func (g *guarded) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if isSafe(r.Method) {
+		g.next.ServeHTTP(w, r)
+		return
+	}
+	a, err := g.admit(w, r, true)
+	if err == nil {
+		err = (&exchange{guarded: g, arrival: a, w: w}).serve()
+	}
+	if errors.Is(err, http.ErrAbortHandler) {
+		panic(http.ErrAbortHandler)
+	}
+	if err != nil {
+		g.fail(w, r, problemOf(err, r, true), err)
+	}
+}
+
+// exchange is one arrival at a guarded handler.
+type exchange struct {
+	*guarded
+	arrival
+	w http.ResponseWriter
+
+	// last is the recorder of the latest run.
+	last *recorder
+	// broken counts the runs that failed a write and answered with an error status.
+	broken      int
+	brokenSince time.Time
+}
+
+func (e *exchange) serve() error {
+	call := inbox.Call{Operation: e.Name, ID: e.id}
+	if e.CompareInput {
+		call.Digest = digest(e.URL.RawQuery, e.body)
+	}
+	reply, err := inbox.Do(e.Context(), e.box, call, e.run)
+	switch {
+	case errors.Is(err, errDeclined):
+		e.last.write(e.w, e.last.unstored)
+	case err != nil:
+		return err
+	case reply.Replayed:
+		e.w.Header().Set(ReplayedHeader, "true")
+		reply.Output.write(e.w, nil)
+	default:
+		reply.Output.write(e.w, e.last.unstored)
+	}
+	return nil
+}
+
+func (e *exchange) run(ctx context.Context) (_ response, err error) {
+	if err := e.claim(ctx); err != nil {
+		return response{}, err
+	}
+	r := e.Clone(ctx)
+	r.Body = io.NopCloser(bytes.NewReader(e.body))
+	e.last = newRecorder(e.w.Header())
+	defer func() {
+		// net/http removes the uploads only of the request that it made.
+		if r.MultipartForm != nil && e.MultipartForm == nil {
+			_ = r.MultipartForm.RemoveAll()
+		}
+		if cause := recover(); cause == any(http.ErrAbortHandler) {
+			err = http.ErrAbortHandler
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	e.next.ServeHTTP(e.last, r)
+	e.last.WriteHeader(http.StatusOK)
+	switch {
+	case e.last.overflow != nil:
+		return response{}, e.last.overflow
+	case e.last.Status >= http.StatusBadRequest:
+		return response{}, e.judge(ctx)
+	}
+	return e.last.response, nil
+}
+
+// digest stands for an input. In JSON, spacing and the order of members play no part.
+func digest(query string, body []byte) string {
+	if json.Valid(body) {
+		var value any
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		decoder.UseNumber()
+		if decoder.Decode(&value) == nil {
+			body, _ = json.Marshal(value) // what was decoded encodes
+		}
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(append([]byte(query+"\n"), body...)))
+}
