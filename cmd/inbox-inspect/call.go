@@ -95,11 +95,11 @@ func (c call) describe(out *screen, now time.Time) {
 	}
 	switch {
 	case c.damage != "":
-		out.value("stored", document.Value(c.doc))
+		out.value("stored", readable(document.Value(c.doc)))
 	case document.Absent(c.Output):
 		out.field("reply", "no output")
 	default:
-		out.value("reply", c.Output)
+		out.value("reply", readable(c.Output))
 	}
 }
 

@@ -11,12 +11,14 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
+	"github.com/oncebox/oncebox/internal/event"
 	"github.com/oncebox/oncebox/internal/record"
 )
 
 // catalog is what the database holds at one time, narrowed by --component.
 type catalog struct {
 	heading
+	db                      *store
 	inboxes, outboxes, runs []collection
 }
 
@@ -42,7 +44,7 @@ type origin struct {
 func (c collection) origin() origin { return origin{c.component, c.Name()} }
 
 func (s *store) catalog(ctx context.Context) (catalog, error) {
-	c := catalog{heading: heading{Database: s.Name()}}
+	c := catalog{heading: heading{Database: s.Name()}, db: s}
 	// Asked this way, the server tells a user who cannot list collections those that it may read.
 	names, err := s.ListCollectionNames(ctx, bson.D{{Key: "type", Value: "collection"}}, options.ListCollections().SetAuthorizedCollections(true))
 	if err != nil {
@@ -63,7 +65,7 @@ func (s *store) catalog(ctx context.Context) (catalog, error) {
 		}
 		return found
 	}
-	c.inboxes = find(record.Suffix)
+	c.inboxes, c.outboxes = find(record.Suffix), find(event.Suffix)
 	if s.component != "" && len(c.all()) == 0 {
 		slices.Sort(known)
 		return c, notFound("database %s has no component %q; it has %q", s.Name(), s.component, slices.Compact(known))
@@ -82,14 +84,13 @@ func (c catalog) all() []collection { return slices.Concat(c.inboxes, c.outboxes
 func (a *app) completeComponent(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	a.target.component = ""
 	// With no server to ask there is nothing to offer.
-	_ = a.connected(func(ctx context.Context, db *store, _ []string) error {
-		found, err := db.catalog(ctx)
+	_ = a.catalogued(func(_ context.Context, found catalog, _ []string) error {
 		for _, c := range found.all() {
 			if escape(c.component) == c.component && !slices.Contains(names, c.component) {
 				names = append(names, c.component)
 			}
 		}
-		return err
+		return nil
 	})(cmd, nil)
 	return names, cobra.ShellCompDirectiveNoFileComp
 }

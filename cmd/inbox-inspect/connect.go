@@ -30,15 +30,19 @@ type store struct {
 	component string
 }
 
-// connected makes a command out of work that needs the database.
-func (a *app) connected(work func(ctx context.Context, db *store, args []string) error) func(*cobra.Command, []string) error {
+// catalogued makes a command out of work that needs the database.
+func (a *app) catalogued(work func(ctx context.Context, found catalog, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		db, err := a.target.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
 		defer disconnect(db.Client())
-		return work(cmd.Context(), db, args)
+		found, err := db.catalog(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return work(cmd.Context(), found, args)
 	}
 }
 

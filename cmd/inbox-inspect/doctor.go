@@ -51,7 +51,6 @@ func refusal(err error) finding {
 // examination is one run of doctor.
 type examination struct {
 	catalog
-	db *store
 	// service is whether the user is known to be the one that a service connects as.
 	service  bool
 	sharded  bool
@@ -65,23 +64,19 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check that the server and the inboxes can keep the guarantee",
 		Args:  arguments(0, 0),
-		RunE: a.connected(func(ctx context.Context, db *store, _ []string) error {
-			e.db = db
-			findings, err := slowly("examining "+db.Name(), func() ([]finding, error) { return e.run(ctx) })
-			if err != nil {
+		RunE: a.catalogued(func(ctx context.Context, found catalog, _ []string) error {
+			e.catalog = found
+			if err := slowly("examining "+found.Database, func() error { return e.run(ctx) }); err != nil {
 				return err
 			}
-			return a.printFindings(e.heading, findings)
+			return a.printFindings(e.heading, e.findings)
 		}),
 	}
 	cmd.Flags().BoolVar(&e.service, "service", false, "the user is a service's, so it must be able to write")
 	return cmd
 }
 
-func (e *examination) run(ctx context.Context) (_ []finding, err error) {
-	if e.catalog, err = e.db.catalog(ctx); err != nil {
-		return nil, err
-	}
+func (e *examination) run(ctx context.Context) error {
 	e.check("transactions", "", func() (finding, error) { return e.transactions(ctx) })
 	e.check("clock", "", func() (finding, error) { return e.clock(ctx) })
 	e.check("ttl-monitor", "", func() (finding, error) { return e.ttlMonitor(ctx) })
@@ -93,7 +88,10 @@ func (e *examination) run(ctx context.Context) (_ []finding, err error) {
 	for _, inbox := range e.inboxes {
 		e.examineInbox(ctx, inbox)
 	}
-	return e.findings, e.err
+	for _, outbox := range e.outboxes {
+		e.examineOutbox(ctx, outbox)
+	}
+	return e.err
 }
 
 // check does nothing once the server has failed to answer.

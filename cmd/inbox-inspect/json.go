@@ -61,9 +61,8 @@ func bytesAsText(encoded string) string {
 	return text
 }
 
-// value prints a stored value as a field, over as many lines as it takes.
-func (s *screen) value(name string, value bson.RawValue) {
-	text := readable(value)
+// value prints JSON as a field, over as many lines as it takes.
+func (s *screen) value(name, text string) {
 	var indented bytes.Buffer
 	if json.Indent(&indented, []byte(text), "", "  ") == nil {
 		text = indented.String()

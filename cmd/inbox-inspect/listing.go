@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"iter"
 	"os"
 	"time"
 
@@ -13,7 +14,9 @@ import (
 
 const (
 	defaultLimit = 20
-	maxLimit     = 1_000_000_000
+	// maxStreamed and maxHeld bound --limit, for a list that is printed as it is read and for one that is not.
+	maxStreamed = 1_000_000_000
+	maxHeld     = 10_000
 	// maxPreview is the most of a stored value that a table shows.
 	maxPreview = 200
 )
@@ -25,42 +28,71 @@ type item interface {
 	cells(now time.Time) []string
 }
 
-// listing prints the documents of several collections as one ordered list,
-// holding only a batch of each.
+// items ends after the first error.
+type items[T item] = iter.Seq2[T, error]
+
+// cursorItems yields items that are good until the next one is asked for.
+func cursorItems[T item](ctx context.Context, open func() (*mongo.Cursor, error), read func(bson.Raw) T) items[T] {
+	return func(yield func(T, error) bool) {
+		cursor, err := open()
+		if err == nil {
+			defer cursor.Close(ctx)
+			for cursor.Next(ctx) {
+				if !yield(read(cursor.Current), nil) {
+					return
+				}
+			}
+			err = cursor.Err()
+		}
+		if err != nil {
+			yield(*new(T), err)
+		}
+	}
+}
+
+func sliceItems[Row any, T item](load func() ([]Row, error), read func(Row) T) items[T] {
+	return func(yield func(T, error) bool) {
+		rows, err := load()
+		if err != nil {
+			yield(*new(T), err)
+			return
+		}
+		for _, row := range rows {
+			if !yield(read(row), nil) {
+				return
+			}
+		}
+	}
+}
+
+// listing prints the ordered items of several collections as one ordered list.
 type listing[T item] struct {
 	// noun names an item, and with an s the list in JSON.
-	noun    string
-	columns []column
-	limit   int64
-	read    func(collection, bson.Raw) T
-	before  func(a, b T) bool
+	noun        string
+	columns     []column
+	limit, most int64
+	before      func(a, b T) bool
 }
 
 func (l *listing[T]) addLimit(cmd *cobra.Command) {
 	cmd.Flags().Int64VarP(&l.limit, "limit", "n", defaultLimit, "print at most `N` "+l.noun+"s")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if l.limit < 1 || l.limit > maxLimit {
-			return usage("--limit must be from 1 to %d", maxLimit)
+		if l.limit < 1 || l.limit > l.most {
+			return usage("--limit must be from 1 to %d", l.most)
 		}
 		return nil
 	}
 }
 
-// query opens an ordered cursor of at most limit documents.
-type query func(from *mongo.Collection, limit int64) (*mongo.Cursor, error)
-
 // print returns how many items it printed.
-func (l *listing[T]) print(ctx context.Context, a *app, h heading, collections []collection, open query) (printed int64, err error) {
+func (l *listing[T]) print(a *app, h heading, collections []collection, open func(from collection, limit int64) items[T]) (printed int64, err error) {
 	sources := make([]*source[T], len(collections))
 	for i, c := range collections {
 		// One more than the limit tells whether there are more.
-		cursor, err := slowly("reading "+c.Name(), func() (*mongo.Cursor, error) { return open(c.Collection, l.limit+1) })
-		if err != nil {
-			return 0, fmt.Errorf("read %s: %w", c.Name(), err)
-		}
-		defer cursor.Close(ctx)
-		sources[i] = &source[T]{collection: c, cursor: cursor}
-		if err := l.advance(ctx, sources[i]); err != nil {
+		next, stop := iter.Pull2(open(c, l.limit+1))
+		defer stop()
+		sources[i] = &source[T]{name: c.Name(), next: next}
+		if err := slowly("reading "+c.Name(), sources[i].advance); err != nil {
 			return 0, err
 		}
 	}
@@ -76,7 +108,7 @@ func (l *listing[T]) print(ctx context.Context, a *app, h heading, collections [
 			rows.row(next.head.cells(h.Now)...)
 		}
 		if printed++; err == nil {
-			err = l.advance(ctx, next)
+			err = next.advance()
 		}
 	}
 	rows.end()
@@ -93,28 +125,25 @@ func (l *listing[T]) print(ctx context.Context, a *app, h heading, collections [
 	return printed, err
 }
 
-type source[T item] struct {
-	collection
-	cursor *mongo.Cursor
-	head   T
-	ended  bool
-}
-
-func (l *listing[T]) advance(ctx context.Context, s *source[T]) error {
-	if s.ended = !s.cursor.Next(ctx); !s.ended {
-		s.head = l.read(s.collection, s.cursor.Current)
-	}
-	if err := s.cursor.Err(); err != nil {
-		return fmt.Errorf("read %s: %w", s.Name(), err)
-	}
-	return nil
-}
-
 func (l *listing[T]) first(sources []*source[T]) (first *source[T]) {
 	for _, s := range sources {
-		if !s.ended && (first == nil || l.before(s.head, first.head)) {
+		if s.live && (first == nil || l.before(s.head, first.head)) {
 			first = s
 		}
 	}
 	return first
+}
+
+type source[T item] struct {
+	name string
+	next func() (T, error, bool)
+	head T
+	live bool
+}
+
+func (s *source[T]) advance() (err error) {
+	if s.head, err, s.live = s.next(); err != nil {
+		return fmt.Errorf("read %s: %w", s.name, err)
+	}
+	return nil
 }

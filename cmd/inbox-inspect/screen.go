@@ -56,26 +56,38 @@ func (s *screen) line(look style, format string, args ...any) {
 
 func (s *screen) blank() { s.WriteByte('\n') }
 
-// labelled prints text after a label of a given width, and wraps it between words.
+// labelled prints text after a label of a given width.
 func (s *screen) labelled(look style, label string, labelWidth int, text string) {
+	s.wrap(s.paint(look, runewidth.FillRight(escape(label), labelWidth))+" ", labelWidth+1, text)
+}
+
+func (s *screen) paragraph(text string) { s.wrap("", 0, text) }
+
+// wrap breaks text between words to fit a terminal. lead is indent cells wide.
+func (s *screen) wrap(lead string, indent int, text string) {
 	width, _ := s.size()
-	line, used := s.paint(look, runewidth.FillRight(escape(label), labelWidth)), labelWidth
+	s.WriteString(lead)
+	used := indent
 	for i, word := range strings.Split(escape(text), " ") {
-		needed := 1 + runewidth.StringWidth(word)
-		if i > 0 && width > 0 && used+needed > width {
-			fmt.Fprintln(s, line)
-			line, used = strings.Repeat(" ", labelWidth), labelWidth
+		needed := runewidth.StringWidth(word)
+		if i > 0 && width > 0 && used+1+needed > width {
+			s.WriteString("\n" + strings.Repeat(" ", indent))
+			used = indent
+		} else if i > 0 {
+			s.WriteByte(' ')
+			used++
 		}
-		line, used = line+" "+word, used+needed
+		s.WriteString(word)
+		used += needed
 	}
-	fmt.Fprintln(s, line)
+	s.blank()
 }
 
 // field prints one line of a description.
 func (s *screen) field(name, value string) { s.labelled(plain, "  "+name, 12, value) }
 
 // slowly runs work, and says on the error output that it is under way if it takes long.
-func slowly[T any](what string, work func() (T, error)) (T, error) {
+func slowly(what string, work func() error) error {
 	progress, began := newScreen(os.Stderr), time.Now()
 	interval := 3 * time.Second
 	if progress.terminal {

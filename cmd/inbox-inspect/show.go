@@ -30,7 +30,7 @@ func (a *app) showCommand() *cobra.Command {
 			id, err = r.identity(args)
 			return err
 		},
-		RunE: a.connected(func(ctx context.Context, db *store, _ []string) error { return a.show(ctx, db, id) }),
+		RunE: a.catalogued(func(ctx context.Context, found catalog, _ []string) error { return a.show(ctx, found, id) }),
 	}
 	cmd.Flags().StringVar(&r.key, "key", "", "the request's Idempotency-Key, instead of an ID")
 	cmd.Flags().StringVar(&r.caller, "caller", "", "who sent the request; none on an anonymous route")
@@ -63,12 +63,8 @@ func (r request) identity(args []string) (string, error) {
 	return string(chain.OfRequest(r.caller, r.key, strings.ToUpper(r.method), path)), nil
 }
 
-func (a *app) show(ctx context.Context, db *store, id string) error {
-	found, err := db.catalog(ctx)
-	if err != nil {
-		return err
-	}
-	// An event reaches several components under identities of their own, but a caller may reuse one.
+func (a *app) show(ctx context.Context, found catalog, id string) error {
+	// A caller may have used one identity for several components.
 	var calls []call
 	for _, inbox := range found.inboxes {
 		doc, err := record.Find(ctx, inbox.Collection, id)

@@ -1,41 +1,17 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
-	"go.mongodb.org/mongo-driver/v2/bson"
-
-	"github.com/oncebox/oncebox/internal/record"
-)
-
-const (
-	// shownOperations leaves the rest of an inbox's operations to --json.
-	shownOperations = 10
-	barWidth        = 30
 )
 
 type stats struct {
 	heading
-	Inboxes []inboxStats `json:"inboxes"`
-}
-
-type inboxStats struct {
-	origin
-	record.Summary
-	size
-}
-
-type size struct {
-	// Bytes counts the records uncompressed.
-	Bytes      int64 `json:"bytes" bson:"size,truncate"`
-	DiskBytes  int64 `json:"diskBytes" bson:"storageSize,truncate"`
-	IndexBytes int64 `json:"indexBytes" bson:"totalIndexSize,truncate"`
+	Inboxes  []inboxStats  `json:"inboxes"`
+	Outboxes []outboxStats `json:"outboxes"`
 }
 
 func (a *app) statsCommand() *cobra.Command {
@@ -51,9 +27,9 @@ func (a *app) statsCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: a.connected(func(ctx context.Context, db *store, _ []string) error {
+		RunE: a.catalogued(func(ctx context.Context, found catalog, _ []string) error {
 			once := func(out *screen) error {
-				s, err := readStats(ctx, db)
+				s, err := readStats(ctx, found.db)
 				switch {
 				case err != nil:
 					return err
@@ -80,22 +56,20 @@ func readStats(ctx context.Context, db *store) (s stats, err error) {
 		return s, err
 	}
 	s.heading = found.heading
-	s.Inboxes, err = countEach(found.inboxes, func(inbox collection) (s inboxStats, err error) {
-		s.origin = inbox.origin()
-		if err := db.RunCommand(ctx, bson.D{{Key: "collStats", Value: inbox.Name()}}).Decode(&s.size); err != nil {
-			return s, err
-		}
-		s.Summary, err = record.Summarize(ctx, inbox.Collection, found.Now)
+	if s.Inboxes, err = countEach(ctx, found.inboxes, found.countInbox); err != nil {
 		return s, err
-	})
+	}
+	s.Outboxes, err = countEach(ctx, found.outboxes, found.countOutbox)
 	return s, err
 }
 
-func countEach[T any](collections []collection, count func(collection) (T, error)) (counts []T, err error) {
-	counts = make([]T, len(collections))
+func countEach[T any](ctx context.Context, collections []collection, count func(context.Context, collection) (T, error)) ([]T, error) {
+	counts := make([]T, len(collections))
 	for i, c := range collections {
-		what := fmt.Sprintf("counting %s, %d of %d", c.Name(), i+1, len(collections))
-		if counts[i], err = slowly(what, func() (T, error) { return count(c) }); err != nil {
+		if err := slowly(fmt.Sprintf("counting %s, %d of %d", c.Name(), i+1, len(collections)), func() (err error) {
+			counts[i], err = count(ctx, c)
+			return err
+		}); err != nil {
 			return nil, fmt.Errorf("count %s: %w", c.Name(), err)
 		}
 	}
@@ -105,54 +79,12 @@ func countEach[T any](collections []collection, count func(collection) (T, error
 // print puts the overview first, so that a short terminal loses only detail.
 func (s stats) print(out *screen) {
 	out.line(plain, "Database %s at %s", s.Database, timestamp(s.Now))
-	out.blank()
-	if len(s.Inboxes) == 0 {
-		out.line(yellow, "There is no inbox in this database.")
-	}
-	overview := out.table("", column{title: "INBOX", yields: shrinks}, column{title: "CALLS", right: true}, column{title: "SIZE", right: true},
-		column{title: "OLDEST"}, column{title: "NEWEST"}, column{title: "OVERDUE", right: true})
-	for _, inbox := range s.Inboxes {
-		overview.row(inbox.Collection, humanize.Comma(inbox.Calls), humanize.IBytes(uint64(inbox.Bytes)),
-			relative(inbox.Oldest, s.Now), relative(inbox.Newest, s.Now), humanize.Comma(inbox.Overdue))
-	}
-	overview.end()
+	s.printInboxes(out)
+	s.printOutboxes(out)
 	for _, inbox := range s.Inboxes {
 		if inbox.Calls > 0 {
 			out.blank()
 			inbox.print(out)
 		}
 	}
-}
-
-func (s inboxStats) print(out *screen) {
-	out.line(bold, "%s", s.Collection)
-	operations := out.table("  ", column{title: "OPERATION", yields: shrinks}, column{title: "CALLS", right: true})
-	others := s.Others
-	for i, o := range s.Operations {
-		if i < shownOperations {
-			operations.row(cmp.Or(o.Operation, "(not stated)"), humanize.Comma(o.Calls))
-		} else {
-			others += o.Calls
-		}
-	}
-	if others > 0 {
-		operations.row("(others)", humanize.Comma(others))
-	}
-	operations.end()
-
-	var highest int64 = 1
-	for _, bucket := range s.Histogram {
-		highest = max(highest, bucket.Calls)
-	}
-	out.blank()
-	histogram := out.table("  ", column{title: span(time.Duration(s.BucketSeconds)*time.Second) + " FROM (UTC)"},
-		column{title: "CALLS", right: true}, column{yields: repeated})
-	for _, bucket := range s.Histogram {
-		bar := strings.Repeat("█", int((bucket.Calls*barWidth+highest-1)/highest))
-		histogram.row(bucket.From.Format("2006-01-02 15:04"), humanize.Comma(bucket.Calls), bar)
-	}
-	if s.Undated > 0 {
-		histogram.row("(no date)", humanize.Comma(s.Undated), "")
-	}
-	histogram.end()
 }

@@ -73,6 +73,13 @@ func relative(at, now time.Time) string {
 	return span(now.Sub(at)) + " ago"
 }
 
+func age(at, now time.Time) string {
+	if at.IsZero() {
+		return missing
+	}
+	return span(max(now.Sub(at), 0))
+}
+
 func timestamp(at time.Time) string {
 	if at.IsZero() {
 		return missing

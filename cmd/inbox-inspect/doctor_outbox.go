@@ -1,0 +1,32 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/event"
+)
+
+// maxUnrelayed is long enough for a service to restart.
+const maxUnrelayed = time.Minute
+
+func (e *examination) examineOutbox(ctx context.Context, outbox collection) {
+	e.check("ttl-index", outbox.Name(), func() (finding, error) {
+		indexes, err := commit.Indexes(ctx, outbox.Collection)
+		if unfit := event.CheckIndexes(outbox.Name(), indexes); unfit != nil {
+			return refusal(unfit), nil
+		}
+		return pass("none removes an unpublished event"), err
+	})
+	e.check("events", outbox.Name(), func() (finding, error) {
+		s, err := e.countOutbox(ctx, outbox)
+		switch {
+		case s.Parked > 0:
+			return flaw("see inbox-inspect outbox list, then retry or abandon", "%s parked", count(s.Parked, "event")), err
+		case s.Backlog > 0 && s.Relay == noRelay && e.Now.Sub(s.oldest) > maxUnrelayed:
+			return flaw("start a relay in the service", "no relay is running, and an event has waited %s", age(s.oldest, e.Now)), err
+		}
+		return pass("none parked, %d to be published", s.Backlog), err
+	})
+}

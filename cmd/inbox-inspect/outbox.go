@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oncebox/oncebox/internal/event"
+)
+
+func (a *app) outboxCommand() *cobra.Command {
+	return group("outbox", "List, retry and abandon events that are not published",
+		a.outboxListCommand(), a.outboxShowCommand(),
+		a.unparkCommand("retry", "Give parked events a new round of attempts", "retried", event.Store.Retry,
+			"A relay will send %s again, unchanged and under the same id, and then the later events of the same entry."),
+		a.unparkCommand("abandon", "Give parked events up, freeing those behind them", "abandoned", event.Store.Abandon,
+			"%s will never be published, and later events of the same entry will be. The row stays. This cannot be undone."))
+}
+
+func (a *app) outboxListCommand() *cobra.Command {
+	var query event.Query
+	parked := func(row event.Row) bool { return row.State() == event.Parked }
+	events := listing[emitted]{noun: "event", columns: eventColumns(), most: maxHeld, before: func(a, b emitted) bool { return parked(a.Row) && !parked(b.Row) }}
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List parked events, then pending ones in their order",
+		Args:  arguments(0, 0),
+		RunE: a.catalogued(func(ctx context.Context, found catalog, _ []string) error {
+			_, err := events.print(a, found.heading, found.outboxes, func(outbox collection, limit int64) items[emitted] {
+				// Asked for apart, so that a long backlog cannot hide the parked ones.
+				return sliceItems(func() ([]event.Row, error) {
+					rows, err := outbox.events().List(ctx, event.Query{OnlyParked: true, Entry: query.Entry, Limit: int(limit)})
+					if err != nil || query.OnlyParked {
+						return rows, err
+					}
+					all, err := outbox.events().List(ctx, event.Query{Entry: query.Entry, Limit: int(limit)})
+					return append(rows, slices.DeleteFunc(all, parked)...), err
+				}, func(row event.Row) emitted { return emitted{row, outbox} })
+			})
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&query.OnlyParked, "parked", false, "only events that wait for an operator")
+	cmd.Flags().StringVar(&query.Entry, "entry", "", "only events that changes to the entry with this `ID` emitted")
+	events.addLimit(cmd)
+	return cmd
+}
+
+func (a *app) outboxShowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "show ID",
+		Short: "Show an event with its payload",
+		Args:  arguments(1, 1),
+		RunE: a.catalogued(func(ctx context.Context, found catalog, args []string) error {
+			e, err := findEvent(ctx, found, args[0])
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return a.out.json(struct {
+					heading
+					Event any `json:"event"`
+				}{found.heading, e.json()})
+			}
+			e.describe(a.out, found.Now)
+			a.out.value("payload", e.Payload)
+			return nil
+		}),
+	}
+}
+
+func (a *app) unparkCommand(name, short, done string, unpark func(event.Store, context.Context, string) error, consequence string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   name + " ID...",
+		Short: short,
+		Args:  arguments(1, math.MaxInt),
+		RunE: a.catalogued(func(ctx context.Context, found catalog, ids []string) error {
+			var events []emitted
+			var changes []change
+			for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+				e, err := findEvent(ctx, found, id)
+				if err != nil {
+					return err
+				}
+				if e.State() != event.Parked {
+					return refused(id, fmt.Sprintf("the event is %s: %v", e.State(), event.ErrNotParked))
+				}
+				e.Payload = "" // may take megabytes, and is not shown
+				events = append(events, e)
+				changes = append(changes, change{e.outbox.origin(), id, done, func(ctx context.Context) error {
+					// The store checks again, in the write: the question may have been open for long.
+					err := unpark(e.outbox.events(), ctx, id)
+					if errors.Is(err, event.ErrNotParked) || errors.Is(err, event.ErrNotFound) {
+						return refused(id, err)
+					}
+					return err
+				}})
+			}
+			if err := a.confirm(ctx, func(out *screen) {
+				for _, e := range events {
+					e.describe(out, found.Now)
+				}
+				out.paragraph(fmt.Sprintf(consequence, count(len(events), "event")))
+			}); err != nil {
+				return err
+			}
+			return a.apply(ctx, found.heading, changes)
+		}),
+	}
+	a.addYes(cmd)
+	return cmd
+}
