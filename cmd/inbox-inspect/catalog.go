@@ -13,6 +13,7 @@ import (
 
 	"github.com/oncebox/oncebox/internal/event"
 	"github.com/oncebox/oncebox/internal/record"
+	"github.com/oncebox/oncebox/internal/steprecord"
 )
 
 // catalog is what the database holds at one time, narrowed by --component.
@@ -47,6 +48,10 @@ func (s *store) catalog(ctx context.Context) (catalog, error) {
 	c := catalog{heading: heading{Database: s.Name()}, db: s}
 	// Asked this way, the server tells a user who cannot list collections those that it may read.
 	names, err := s.ListCollectionNames(ctx, bson.D{{Key: "type", Value: "collection"}}, options.ListCollections().SetAuthorizedCollections(true))
+	if err == nil && len(names) == 0 {
+		// An empty database and a forbidden one look alike, and only the first means that no call happened.
+		_, err = s.ListCollectionNames(ctx, bson.D{})
+	}
 	if err != nil {
 		return c, err
 	}
@@ -66,6 +71,8 @@ func (s *store) catalog(ctx context.Context) (catalog, error) {
 		return found
 	}
 	c.inboxes, c.outboxes = find(record.Suffix), find(event.Suffix)
+	// Steps need an inbox, which tells them from an application's own recipe_steps.
+	c.runs = slices.DeleteFunc(find(steprecord.Suffix), func(runs collection) bool { return !slices.Contains(names, runs.component+record.Suffix) })
 	if s.component != "" && len(c.all()) == 0 {
 		slices.Sort(known)
 		return c, notFound("database %s has no component %q; it has %q", s.Name(), s.component, slices.Compact(known))

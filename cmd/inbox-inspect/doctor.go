@@ -91,6 +91,9 @@ func (e *examination) run(ctx context.Context) error {
 	for _, outbox := range e.outboxes {
 		e.examineOutbox(ctx, outbox)
 	}
+	for _, records := range e.runs {
+		e.examineRuns(ctx, records)
+	}
 	return e.err
 }
 
@@ -102,6 +105,8 @@ func (e *examination) check(name, collection string, examine func() (finding, er
 	f, err := examine()
 	if commit.HasCode(err, codeUnauthorized) {
 		f, err = finding{Status: skipped, Message: "this user may not look", Fix: "grant what the privileges check names"}, nil
+	} else if undecodable(err) {
+		f, err = flaw("mend or remove the document", "a document is damaged: %v", err), nil
 	}
 	f.Check, f.Collection = name, collection
 	e.findings, e.err = append(e.findings, f), err

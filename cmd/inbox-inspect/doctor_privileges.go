@@ -9,6 +9,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/record"
 )
 
 // grants are the privileges of the connected user, from all its roles.
@@ -43,22 +45,31 @@ func (e *examination) readerNeeds() []need {
 	for _, c := range e.inboxes {
 		needs = append(needs, need{c.Name(), []string{"find", "listIndexes", "collStats"}})
 	}
-	for _, c := range slices.Concat(e.outboxes, e.runs) {
+	for _, c := range e.outboxes {
+		needs = append(needs, need{c.Name(), []string{"find", "listIndexes"}})
+	}
+	for _, c := range e.runs {
 		needs = append(needs, need{c.Name(), []string{"find"}})
 	}
 	return needs
 }
 
 func (e *examination) serviceNeeds() []need {
-	changing := []string{"find", "insert", "update", "remove", "createIndex"}
-	needs := []need{{"", []string{"listCollections"}}, {commit.SessionsCollection, changing}}
+	changing := []string{"find", "insert", "update", "remove"}
+	needs := []need{{"", []string{"listCollections"}}, {commit.SessionsCollection, append(slices.Clone(changing), "createIndex")}}
 	for _, c := range e.inboxes {
 		needs = append(needs,
 			need{c.component, []string{"find", "insert", "update"}},
 			need{c.Name(), []string{"find", "insert", "listIndexes", "createIndex"}})
 	}
-	for _, c := range slices.Concat(e.outboxes, e.runs) {
-		needs = append(needs, need{c.Name(), changing})
+	for _, c := range e.outboxes {
+		needs = append(needs, need{c.Name(), []string{"find", "insert", "update", "changeStream", "listIndexes", "createIndex"}})
+	}
+	if len(e.outboxes) > 0 {
+		needs = append(needs, need{event.LeasesCollection, changing})
+	}
+	for _, c := range e.runs {
+		needs = append(needs, need{c.Name(), changing}, need{c.component + record.Suffix, []string{"remove"}})
 	}
 	return needs
 }

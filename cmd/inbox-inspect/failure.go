@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/oncebox/oncebox/internal/commit"
@@ -57,6 +58,12 @@ func classify(ctx context.Context, err error) *failure {
 		return fail("connection", exitTrouble, "lost the connection to MongoDB: %v", err)
 	}
 	return fail("failed", exitTrouble, "%v", err)
+}
+
+// undecodable reports whether the server answered, with a document that does not fit its format.
+func undecodable(err error) bool {
+	_, ok := errors.AsType[*bson.DecodeError](err)
+	return ok
 }
 
 // conclude reports how a command ended, and returns the exit code.

@@ -46,7 +46,7 @@ func run(ctx context.Context, args []string) int {
 
 func (a *app) root() *cobra.Command {
 	root := group("inbox-inspect", "Did that call happen, what did it answer, and what is stuck?",
-		a.checkCommand(), a.statsCommand(), a.showCommand(), a.listCommand(), a.doctorCommand(), a.outboxCommand())
+		a.checkCommand(), a.statsCommand(), a.showCommand(), a.listCommand(), a.doctorCommand(), a.outboxCommand(), a.runsCommand())
 	root.Long = root.Short + `
 
 Connects with --uri, --context or MONGODB_URI. A read-only user is enough for

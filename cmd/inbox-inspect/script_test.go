@@ -57,6 +57,7 @@ func TestScripts(t *testing.T) {
 			"admin":   inWorld((*world).admin),
 			"insert":  inWorld((*world).insert),
 			"login":   inWorld((*world).login),
+			"role":    inWorld((*world).role),
 			"dump":    inWorld((*world).dump),
 			"service": inWorld((*world).service),
 		},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -75,31 +76,42 @@ func (a *app) show(ctx context.Context, found catalog, id string) error {
 			calls = append(calls, readCall(inbox, doc))
 		}
 	}
-	if len(calls) == 0 {
+	// A call with no record may still have reached a provider.
+	runs, err := findRuns(ctx, found, id)
+	if err != nil {
+		return err
+	}
+	if len(calls)+len(runs) == 0 {
 		return notFound("call %q not found in %s of database %s: it never arrived, changed nothing, or has expired",
 			id, count(len(found.inboxes), "inbox"), found.Database)
 	}
 
-	answer := struct {
-		heading
-		Records []any `json:"records"`
-	}{heading: found.heading}
 	var verdict error
-	for i, c := range calls {
-		if c.damage != "" {
-			verdict = errFinding
-		}
-		if a.json {
-			answer.Records = append(answer.Records, c.json())
-			continue
-		}
-		if i > 0 {
-			a.out.blank()
-		}
-		c.describe(a.out, found.Now)
+	if len(runs) > 0 || slices.ContainsFunc(calls, func(c call) bool { return c.damage != "" }) {
+		verdict = errFinding
 	}
 	if a.json {
-		return cmp.Or(a.out.json(answer), verdict)
+		return cmp.Or(a.out.json(struct {
+			heading
+			Records []any `json:"records"`
+			Runs    []any `json:"runs"`
+		}{found.heading, jsonOf(calls), jsonOf(runs)}), verdict)
+	}
+	for i, c := range calls {
+		if c.describe(a.out, found.Now); i+1 < len(calls)+len(runs) {
+			a.out.blank()
+		}
+	}
+	for _, run := range runs {
+		run.describe(a.out, found.Now)
 	}
 	return verdict
+}
+
+func jsonOf[T item](items []T) []any {
+	values := make([]any, len(items))
+	for i, item := range items {
+		values[i] = item.json()
+	}
+	return values
 }

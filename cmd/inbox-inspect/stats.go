@@ -12,6 +12,9 @@ type stats struct {
 	heading
 	Inboxes  []inboxStats  `json:"inboxes"`
 	Outboxes []outboxStats `json:"outboxes"`
+	Runs     []runStats    `json:"runs"`
+	// Uncounted says which collections a damaged document kept from being counted.
+	Uncounted []string `json:"uncounted,omitempty"`
 }
 
 func (a *app) statsCommand() *cobra.Command {
@@ -56,20 +59,29 @@ func readStats(ctx context.Context, db *store) (s stats, err error) {
 		return s, err
 	}
 	s.heading = found.heading
-	if s.Inboxes, err = countEach(ctx, found.inboxes, found.countInbox); err != nil {
+	if s.Inboxes, err = countEach(ctx, &s, found.inboxes, found.countInbox); err != nil {
 		return s, err
 	}
-	s.Outboxes, err = countEach(ctx, found.outboxes, found.countOutbox)
+	if s.Outboxes, err = countEach(ctx, &s, found.outboxes, countOutbox); err != nil {
+		return s, err
+	}
+	s.Runs, err = countEach(ctx, &s, found.runs, countRuns)
 	return s, err
 }
 
-func countEach[T any](ctx context.Context, collections []collection, count func(context.Context, collection) (T, error)) ([]T, error) {
-	counts := make([]T, len(collections))
+func countEach[T any](ctx context.Context, s *stats, collections []collection, count func(context.Context, collection) (T, error)) ([]T, error) {
+	counts := []T{}
 	for i, c := range collections {
-		if err := slowly(fmt.Sprintf("counting %s, %d of %d", c.Name(), i+1, len(collections)), func() (err error) {
-			counts[i], err = count(ctx, c)
+		err := slowly(fmt.Sprintf("counting %s, %d of %d", c.Name(), i+1, len(collections)), func() error {
+			counted, err := count(ctx, c)
+			if err == nil {
+				counts = append(counts, counted)
+			}
 			return err
-		}); err != nil {
+		})
+		if undecodable(err) {
+			s.Uncounted = append(s.Uncounted, fmt.Sprintf("%s has a damaged document: %v", c.Name(), err))
+		} else if err != nil {
 			return nil, fmt.Errorf("count %s: %w", c.Name(), err)
 		}
 	}
@@ -81,6 +93,10 @@ func (s stats) print(out *screen) {
 	out.line(plain, "Database %s at %s", s.Database, timestamp(s.Now))
 	s.printInboxes(out)
 	s.printOutboxes(out)
+	s.printRuns(out)
+	for _, why := range s.Uncounted {
+		out.line(red, "%s", why)
+	}
 	for _, inbox := range s.Inboxes {
 		if inbox.Calls > 0 {
 			out.blank()

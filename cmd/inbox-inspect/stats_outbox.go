@@ -23,7 +23,7 @@ type outboxStats struct {
 
 const noRelay = "none"
 
-func (c catalog) countOutbox(ctx context.Context, outbox collection) (outboxStats, error) {
+func countOutbox(ctx context.Context, outbox collection) (outboxStats, error) {
 	backlog, err := outbox.events().Backlog(ctx)
 	s := outboxStats{outbox.origin(), backlog.Pending, backlog.Parked, jsonTime(backlog.Oldest), noRelay, backlog.Oldest}
 	if err != nil {

@@ -27,6 +27,8 @@ const password = "hunter2"
 type world struct {
 	uri string
 	db  *mongo.Database
+	// pots is nil until the script first needs the service.
+	pots *service
 }
 
 type worldKey struct{}
@@ -45,6 +47,8 @@ func (w *world) use(setenv func(name, value string), uri string, db *mongo.Datab
 	setenv("DB", db.Name())
 	address.Path += db.Name()
 	setenv("MONGODB_URI", address.String())
+	address.User, address.RawQuery = nil, ""
+	setenv("ANONYMOUS", address.String())
 }
 
 // server KIND moves the script to a deployment of its own.

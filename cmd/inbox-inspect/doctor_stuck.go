@@ -20,7 +20,7 @@ func (e *examination) examineOutbox(ctx context.Context, outbox collection) {
 		return pass("none removes an unpublished event"), err
 	})
 	e.check("events", outbox.Name(), func() (finding, error) {
-		s, err := e.countOutbox(ctx, outbox)
+		s, err := countOutbox(ctx, outbox)
 		switch {
 		case s.Parked > 0:
 			return flaw("see inbox-inspect outbox list, then retry or abandon", "%s parked", count(s.Parked, "event")), err
@@ -28,5 +28,15 @@ func (e *examination) examineOutbox(ctx context.Context, outbox collection) {
 			return flaw("start a relay in the service", "no relay is running, and an event has waited %s", age(s.oldest, e.Now)), err
 		}
 		return pass("none parked, %d to be published", s.Backlog), err
+	})
+}
+
+func (e *examination) examineRuns(ctx context.Context, records collection) {
+	e.check("runs", records.Name(), func() (finding, error) {
+		s, err := countRuns(ctx, records)
+		if s.NeedOperator > 0 {
+			return flaw("see inbox-inspect runs list, then retry or abandon", "%s waiting for an operator", count(s.NeedOperator, "run")), err
+		}
+		return pass("none needs an operator, %d unfinished", s.Unfinished), err
 	})
 }
