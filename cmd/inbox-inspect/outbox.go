@@ -23,23 +23,18 @@ func (a *app) outboxCommand() *cobra.Command {
 
 func (a *app) outboxListCommand() *cobra.Command {
 	var query event.Query
-	parked := func(row event.Row) bool { return row.State() == event.Parked }
-	events := listing[emitted]{noun: "event", columns: eventColumns(), most: maxHeld, before: func(a, b emitted) bool { return parked(a.Row) && !parked(b.Row) }}
+	events := listing[emitted]{noun: "event", columns: eventColumns(), most: maxHeld, before: func(a, b emitted) bool {
+		return a.State() == event.Parked && b.State() != event.Parked
+	}}
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List parked events, then pending ones in their order",
 		Args:  arguments(0, 0),
 		RunE: a.catalogued(func(ctx context.Context, found catalog, _ []string) error {
 			_, err := events.print(a, found.heading, found.outboxes, func(outbox collection, limit int64) items[emitted] {
-				// Asked for apart, so that a long backlog cannot hide the parked ones.
-				return sliceItems(func() ([]event.Row, error) {
-					rows, err := outbox.events().List(ctx, event.Query{OnlyParked: true, Entry: query.Entry, Limit: int(limit)})
-					if err != nil || query.OnlyParked {
-						return rows, err
-					}
-					all, err := outbox.events().List(ctx, event.Query{Entry: query.Entry, Limit: int(limit)})
-					return append(rows, slices.DeleteFunc(all, parked)...), err
-				}, func(row event.Row) emitted { return emitted{row, outbox} })
+				query.Limit = int(limit)
+				return sliceItems(func() ([]event.Row, error) { return parkedFirst(ctx, outbox.events(), query) },
+					func(row event.Row) emitted { return emitted{row, outbox} })
 			})
 			return err
 		}),
@@ -48,6 +43,20 @@ func (a *app) outboxListCommand() *cobra.Command {
 	cmd.Flags().StringVar(&query.Entry, "entry", "", "only events that changes to the entry with this `ID` emitted")
 	events.addLimit(cmd)
 	return cmd
+}
+
+// parkedFirst asks for parked events apart, so that a long backlog cannot hide them.
+func parkedFirst(ctx context.Context, outbox event.Store, query event.Query) ([]event.Row, error) {
+	parked, err := outbox.List(ctx, event.Query{OnlyParked: true, Entry: query.Entry, Limit: query.Limit})
+	if err != nil || query.OnlyParked {
+		return parked, err
+	}
+	listed := map[string]bool{}
+	for _, row := range parked {
+		listed[row.ID] = true
+	}
+	all, err := outbox.List(ctx, query)
+	return append(parked, slices.DeleteFunc(all, func(row event.Row) bool { return listed[row.ID] })...), err
 }
 
 func (a *app) outboxShowCommand() *cobra.Command {
