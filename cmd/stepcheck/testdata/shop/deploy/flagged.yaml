@@ -1,0 +1,5 @@
+name: pots
+entity: {}
+operations:
+  flaggedSteps: { once: true, steps: true }
+  flaggedPlain: { once: true }

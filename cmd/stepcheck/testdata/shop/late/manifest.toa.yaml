@@ -1,0 +1,5 @@
+name: late
+entity: {}
+operations:
+  reserve: { errors: [POOR] }
+  count: { once: true }

@@ -1,0 +1,5 @@
+name: pots
+entity: {}
+operations:
+  declared: { once: true, steps: true }
+  plain: { once: true }
