@@ -9,6 +9,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"strings"
 
 	"golang.org/x/tools/go/analysis/singlechecker"
 
@@ -16,14 +17,20 @@ import (
 )
 
 func main() {
-	if len(os.Args) == 2 && os.Args[1] == "-V=full" {
-		id, err := buildID()
-		if err != nil {
-			fmt.Fprintln(os.Stderr, "stepcheck:", err)
-			os.Exit(1)
+	var err error
+	switch last := os.Args[len(os.Args)-1]; {
+	case last == "-V=full":
+		var id []byte
+		if id, err = buildID(); err == nil {
+			fmt.Printf("stepcheck version devel buildID=%x\n", id)
+			return
 		}
-		fmt.Printf("stepcheck version devel buildID=%x\n", id)
-		return
+	case strings.HasSuffix(last, ".cfg"):
+		os.Args[len(os.Args)-1], err = reportImports(last)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "stepcheck:", err)
+		os.Exit(1)
 	}
 	singlechecker.Main(stepcheck.New())
 }

@@ -20,7 +20,7 @@ const (
 	errgroup      = "golang.org/x/sync/errgroup.Group"
 )
 
-// maxChanging is step.MaxChanging, which would bring the database driver into the tool.
+// maxChanging repeats step.MaxChanging, since importing it would link the database driver into the tool.
 const maxChanging = 8
 
 // constructors maps each function that makes an error from a code to the error's type.

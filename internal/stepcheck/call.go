@@ -80,8 +80,8 @@ func (k *walk) spawn(w way, call ref, t target) way {
 func (k *walk) callOperation(w way, call, operation ref) []exit {
 	exits := []exit{{way: w}}
 	s := k.search()
-	if origins := s.objects(operation); len(origins) == 1 && w.effect != nil {
-		if b := k.bindingOf(origins[0], s.maker(origins[0])); b != nil {
+	if origins := s.objects(operation); len(origins) == 1 && origins[0].node().Kind == outline.Result {
+		if b := k.bindingOf(origins[0].arg(0), s.maker(origins[0])); b != nil {
 			for _, code := range k.refusals(b) {
 				v := definite(refusalType, code, call)
 				v.failure += " of " + b.String()

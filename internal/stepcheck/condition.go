@@ -1,6 +1,10 @@
 package stepcheck
 
-import "github.com/oncebox/oncebox/internal/stepcheck/outline"
+import (
+	"slices"
+
+	"github.com/oncebox/oncebox/internal/stepcheck/outline"
+)
 
 // evaluate returns what w knows of r.
 func (k *walk) evaluate(w way, r ref) value {
@@ -16,7 +20,7 @@ func (k *walk) evaluate(w way, r ref) value {
 		return k.search().boxed(r, r)
 	case outline.Not:
 		if operand := k.evaluate(w, r.arg(0)); operand.constant != "" {
-			return boolean(operand.constant == outline.False)
+			return boolean(isZero(operand.constant))
 		}
 	case outline.Equal:
 		return equal(k.evaluate(w, r.arg(0)), k.evaluate(w, r.arg(1)))
@@ -24,11 +28,16 @@ func (k *walk) evaluate(w way, r ref) value {
 	return value{}
 }
 
+// isZero takes Nil for the zero of any type, since that is what a field left out of a literal is.
+func isZero(constant string) bool {
+	return slices.Contains([]string{outline.Nil, outline.False, "0", `""`}, constant)
+}
+
 // equal serves both == and errors.Is.
 func equal(a, b value) value {
 	switch {
 	case a.constant != "" && b.constant != "":
-		return boolean(a.constant == b.constant)
+		return boolean(a.constant == b.constant || isZero(a.constant) && isZero(b.constant))
 	case a.identity != "" && b.identity != "":
 		return boolean(a.identity == b.identity)
 	case a.nonNil && b.constant == outline.Nil, b.nonNil && a.constant == outline.Nil:
@@ -39,8 +48,9 @@ func equal(a, b value) value {
 
 // assume returns w as it is after a condition came out as given, and whether it can.
 func (k *walk) assume(w way, condition ref, outcome bool) (way, bool) {
+	w = k.withSettings(w, condition)
 	if known := k.evaluate(w, condition); known.constant != "" {
-		return w, known == boolean(outcome)
+		return w, isZero(known.constant) != outcome
 	}
 	switch condition.node().Kind {
 	case outline.Not:
@@ -57,6 +67,32 @@ func (k *walk) assume(w way, condition ref, outcome bool) (way, bool) {
 		}
 	}
 	return w.with(condition, boolean(outcome)), true
+}
+
+// withSettings adds to w the operands of a condition that were fixed before the
+// handler ran, such as a flag that its closure captured.
+func (k *walk) withSettings(w way, r ref) way {
+	switch r.node().Kind {
+	case outline.Not, outline.Equal:
+		for _, operand := range r.operands() {
+			w = k.withSettings(w, operand)
+		}
+	case outline.Load, outline.Field, outline.Param:
+		setting, ok := k.settings[r]
+		if !ok {
+			setting = agreed(k.search().origins(r), func(origin ref) value {
+				if origin.node().Kind != outline.Constant {
+					return value{}
+				}
+				return value{constant: origin.node().Text}
+			})
+			k.settings[r] = setting
+		}
+		if _, known := w.find(r); !known {
+			w = w.with(r, setting)
+		}
+	}
+	return w
 }
 
 // liveness says, for a block and a node, whether the node's value may still be

@@ -27,7 +27,10 @@ func (s *search) boxed(box, origin ref) value {
 	if kind != refusalType && kind != failureType {
 		return value{nonNil: true}
 	}
-	code := agreed(s.read(box.arg(0), []string{kind + ".Code"}, unknown), func(code ref) string { return s.text(code) })
+	var code string
+	if literal, field := box.arg(0), []string{kind + ".Code"}; literal.node().Kind == outline.Variable {
+		code = agreed(s.written(s.local(literal, field, unknown), field, false), func(code ref) string { return s.text(code) })
+	}
 	return definite(kind, code, origin)
 }
 

@@ -24,11 +24,13 @@ func (k *walk) step(w way, call ref, s step) []exit {
 	case slices.ContainsFunc(w.steps, func(m made) bool { return m.site == this.site }):
 		k.flag(inLoop, this, "%s makes %s in a loop or a recursion, so its steps cannot be counted; emit an event for each item and make the step in its receiver", k.binding, s)
 	default:
+		// A read before the first change is not recorded, so its size is no matter.
+		this.large = s.large && (s.changing || w.changes > 0)
 		w.steps = append(slices.Clip(w.steps), this)
 		if s.changing {
 			w.changes++
-			k.checkCompany(w, this)
 		}
+		k.checkCompany(w, this)
 	}
 
 	succeeded, doubted := w, w
@@ -57,11 +59,11 @@ func site(call ref) string {
 
 // checkCompany applies the rules for several changing steps, of which this is the latest.
 func (k *walk) checkCompany(w way, this made) {
-	if w.changes == maxChanging+1 {
+	if this.changing && w.changes == maxChanging+1 {
 		k.flag(tooMany, this, "%s makes more than %d changing steps on one path, and %s is the first too many; finish the rest in the receiver of an event", k.binding, maxChanging, this.step)
 	}
 	for _, earlier := range w.steps[:len(w.steps)-1] {
-		if !earlier.changing {
+		if !earlier.changing || !this.changing {
 			continue
 		}
 		for _, pair := range [][2]made{{earlier, this}, {this, earlier}} {

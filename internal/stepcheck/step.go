@@ -30,15 +30,15 @@ func (s *search) step(r ref) step {
 		if made.id != stepNew {
 			return declared
 		}
-		always := func(field string, constants ...string) bool {
+		always := func(field string, set bool) bool {
 			return agreed(s.origins(made.args[1], providerType+"."+field), func(origin ref) bool {
-				return origin.node().Kind == outline.Constant && slices.Contains(constants, origin.node().Text)
+				return origin.node().Kind == outline.Constant && isZero(origin.node().Text) != set
 			})
 		}
-		unset := func(field string) bool { return always(field, outline.Nil, outline.False, "0") }
+		unset := func(field string) bool { return always(field, false) }
 		return step{
 			name: s.text(made.args[0]), send: made.args[2], changing: unset("ReadOnly"),
-			unkeyed: unset("ReadOnly") && unset("Repeatable") && unset("Window"), large: always("LargeOutput", outline.True),
+			unkeyed: unset("ReadOnly") && unset("Repeatable") && unset("Window"), large: always("LargeOutput", true),
 		}
 	}
 	var all step

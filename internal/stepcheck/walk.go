@@ -17,13 +17,17 @@ type walk struct {
 	goroutines int // how many have been entered
 	targets    map[ref]target
 	declared   map[ref][]value // the failures of each step's function
+	settings   map[ref]value
 	first      *made
 	// sending marks the walk of a step's own function rather than a handler.
 	sending bool
 }
 
 func (c *checker) newWalk(b *binding, handler *frame) *walk {
-	return &walk{checker: c, binding: b, handler: handler, budget: MaxBlocks, targets: map[ref]target{}, declared: map[ref][]value{}}
+	return &walk{
+		checker: c, binding: b, handler: handler, budget: MaxBlocks, targets: map[ref]target{},
+		declared: map[ref][]value{}, settings: map[ref]value{},
+	}
 }
 
 // exit is a way that has returned from a function.

@@ -36,7 +36,7 @@ func Build(pass *analysis.Pass, keep func(*types.Func) bool) []*Func {
 		for _, declaration := range file.Decls {
 			switch d := declaration.(type) {
 			case *ast.FuncDecl:
-				if object, ok := pass.TypesInfo.Defs[d.Name].(*types.Func); ok && keep(object) {
+				if object, ok := pass.TypesInfo.Defs[d.Name].(*types.Func); ok && d.Name.Name != "_" && keep(object) {
 					add(program.FuncValue(object))
 				}
 			case *ast.GenDecl:

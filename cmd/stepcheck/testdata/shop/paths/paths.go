@@ -142,8 +142,10 @@ func unkeyedWithReads(ctx context.Context, _ *Account, _ In) (string, error) {
 }
 
 func large(ctx context.Context, _ *Account, _ In) (string, error) {
+	pay.Report.Do(ctx, "")
 	pay.Export.Do(ctx, "") // want large_output
-	return pay.Charge.Do(ctx, "")
+	pay.Charge.Do(ctx, "")
+	return pay.Report.Do(ctx, "") // want large_output
 }
 
 func largeAlone(ctx context.Context, _ *Account, _ In) (string, error) { return pay.Export.Do(ctx, "") }

@@ -26,6 +26,7 @@ var (
 	Text    = step.New("text", Messages, send)
 	Tag     = step.New("tag", step.Provider{Repeatable: true}, send)
 	Balance = step.New("balance", step.Provider{ReadOnly: true}, send)
+	Report  = step.New("report", step.Provider{ReadOnly: true, LargeOutput: true}, send)
 	Export  = step.New("export", step.Provider{Window: time.Hour, LargeOutput: true}, send)
 )
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
@@ -10,6 +11,31 @@ import (
 
 	"github.com/oncebox/oncebox/internal/stepcheck"
 )
+
+// reportImports takes the file in which go vet describes a package, and returns
+// one that asks for findings even if the package is the user's own and only imported.
+// go vet would otherwise cache it as having none, and say so when it is next named.
+func reportImports(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	var unit map[string]any
+	if err := json.Unmarshal(text, &unit); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	module, _ := unit["ModulePath"].(string)
+	version, _ := unit["ModuleVersion"].(string)
+	if module == "" || version != "" || unit["VetxOnly"] != true {
+		return path, nil
+	}
+	unit["VetxOnly"] = false
+	if text, err = json.Marshal(unit); err != nil {
+		return "", err
+	}
+	path += ".reporting.cfg" // in go vet's own temporary folder
+	return path, os.WriteFile(path, text, 0o600)
+}
 
 // buildID digests this program and the module's YAML files. go vet reuses its
 // findings until the Go files or the tool's id change, and knows nothing of
