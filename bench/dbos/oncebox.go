@@ -38,7 +38,7 @@ func startOncebox(ctx context.Context) (_ *side, err error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := mongo.Connect(options.Client().ApplyURI(server.URI()))
+	client, err := mongo.Connect(options.Client().ApplyURI(server.URI))
 	if err != nil {
 		server.Stop()
 		return nil, err
