@@ -208,8 +208,7 @@ func TestOnlyPublishedEventsExpireAndForeignRowsStay(t *testing.T) {
 	rows := db.Collection("tea_pots_outbox")
 	toa, err := bson.Marshal(bson.D{{Key: "_id", Value: "toa"}, {Key: "lane", Value: 3}, {Key: "published", Value: false}, {Key: "pending", Value: 1}})
 	require.NoError(t, err)
-	damaged := bson.D{{Key: "_id", Value: "damaged"}, {Key: "stream", Value: "entry:0"}, {Key: "payload", Value: 1}}
-	_, err = rows.InsertMany(t.Context(), []any{toa, damaged})
+	_, err = rows.InsertOne(t.Context(), toa)
 	require.NoError(t, err)
 	pots := eventtest.StartPots(t, db)
 	pots.Pour(t, "a")
@@ -232,6 +231,21 @@ func TestOnlyPublishedEventsExpireAndForeignRowsStay(t *testing.T) {
 	_, err = rows.Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.D{{Key: "at", Value: 1}}, Options: options.Index().SetExpireAfterSeconds(3600)})
 	require.NoError(t, err)
 	require.ErrorContains(t, eventtest.NewRelay(t, pots, &eventtest.Recorder{}, outbox.Config{}).Start(t.Context()), `dropIndex("at_1")`)
+}
+
+func TestADamagedRowIsParked(t *testing.T) {
+	t.Parallel()
+	db := oncetest.Database(t)
+	seed(t, db, "a", 2)
+	seed(t, db, "b", 1)
+	_, err := db.Collection("tea_pots_outbox").UpdateByID(t.Context(), "a-1", bson.M{"$set": bson.M{"payload": 1}})
+	require.NoError(t, err)
+	pots := eventtest.StartPots(t, db)
+	_, err = eventtest.NewRelay(t, pots, &eventtest.Recorder{}, outbox.Config{Lease: eventtest.Patience}).Pass(t.Context())
+	require.ErrorContains(t, err, "damaged")
+	pots.AwaitBacklog(t, 2, 1)
+	require.NoError(t, pots.Store.Abandon(t.Context(), "a-1"))
+	require.Equal(t, "a-2", drain(t, pots)[0].ID)
 }
 
 func TestNewRelayRefusesABadConfig(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/oncebox/oncebox/internal/event"
@@ -47,6 +48,9 @@ func (t *term) takeSlot(wanted context.Context) bool {
 }
 
 func (r *Relay) publish(ctx context.Context, row *event.Row) (err error) {
+	if row.Damage != nil {
+		return fmt.Errorf("%w: %w", ErrRejected, row.Damage)
+	}
 	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout)
 	defer cancel()
 	outgoing := Event{

@@ -57,19 +57,9 @@ func (s Store) page(ctx context.Context, streams bson.D) (Page, error) {
 		if !cursor.Next(ctx) {
 			return Page{}, cursor.Err()
 		}
-		page.Rows[i] = readPending(cursor)
+		page.Rows[i] = Parse(cursor.Current)
 	}
 	return page, nil
-}
-
-// readPending reads a row that someone has damaged as a parked one, so that it holds back only its stream.
-func readPending(cursor *mongo.Cursor) (row Row) {
-	if err := cursor.Decode(&row); err != nil {
-		row = Row{Parked: time.Now(), Error: "the row is damaged: " + err.Error()}
-		row.ID, _ = cursor.Current.Lookup("_id").StringValueOK()
-		row.Stream, _ = cursor.Current.Lookup("stream").StringValueOK()
-	}
-	return row
 }
 
 // MarkPublished takes events out of their streams, and lets them expire.

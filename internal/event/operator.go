@@ -77,18 +77,21 @@ func (s Store) List(ctx context.Context, query Query) ([]Row, error) {
 	defer cursor.Close(ctx)
 	var rows []Row
 	for cursor.Next(ctx) {
-		rows = append(rows, readPending(cursor))
+		rows = append(rows, Parse(cursor.Current))
 	}
 	return rows, cursor.Err()
 }
 
 // Get returns one event, in any state.
-func (s Store) Get(ctx context.Context, id string) (row Row, err error) {
-	err = s.rows.FindOne(ctx, bson.D{{Key: "_id", Value: id}, {Key: "label", Value: field("$exists", true)}}).Decode(&row)
+func (s Store) Get(ctx context.Context, id string) (Row, error) {
+	doc, err := s.rows.FindOne(ctx, bson.D{{Key: "_id", Value: id}, {Key: "label", Value: field("$exists", true)}}).Raw()
 	if errors.Is(err, mongo.ErrNoDocuments) {
 		err = fmt.Errorf("%w in %s", ErrNotFound, s.Name())
 	}
-	return row, err
+	if err != nil {
+		return Row{}, err
+	}
+	return Parse(doc), nil
 }
 
 // Retry gives a parked event a new run of attempts. A relay finds it in its next sweep.

@@ -6,6 +6,7 @@
 package event
 
 import (
+	"fmt"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -43,6 +44,22 @@ type Row struct {
 
 	Abandoned time.Time `bson:"abandoned"`
 	Expires   time.Time `bson:"expires"`
+
+	// Damage says why a row could not be read, and so cannot be published.
+	Damage error `bson:"-"`
+}
+
+// Parse reads a row. Of a damaged one it keeps enough to park it, so that it holds back only its stream.
+func Parse(doc bson.Raw) (row Row) {
+	if err := bson.Unmarshal(doc, &row); err != nil {
+		attempts, _ := document.Whole(document.Get(doc, "attempts"))
+		row = Row{Attempts: int(attempts), Damage: fmt.Errorf("the row is damaged: %w", err)}
+		row.ID, _ = document.Get(doc, "_id").StringValueOK()
+		row.Stream, _ = document.Get(doc, "stream").StringValueOK()
+		row.Parked, _ = document.Get(doc, "parked").TimeOK()
+		row.Error = row.Damage.Error()
+	}
+	return row
 }
 
 // EntryStream is the stream of the events that came with changes to an entry.

@@ -15,6 +15,7 @@ import (
 	"github.com/oncebox/oncebox/internal/guard"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"
+	"github.com/oncebox/oncebox/step"
 )
 
 const pingLimit = 2 * time.Second
@@ -71,10 +72,18 @@ func classify(err error) error {
 		return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 	}
 	_, refused := errors.AsType[*operation.Refusal](err)
+	_, declined := errors.AsType[*step.Failure](err)
+	// The error of a step wraps its provider's, which may quote a request that is otherwise kept sealed.
+	for _, kind := range []error{step.ErrParked, step.ErrDiverged, step.ErrInDoubt, step.ErrMisuse} {
+		if is(kind) {
+			err = kind
+			break
+		}
+	}
 	switch {
 	case is(inbox.ErrUnavailable, inbox.ErrStopped, inbox.ErrOverloaded):
 		return fmt.Errorf("%w: %w", outbox.ErrUnavailable, err)
-	case refused || is(operation.ErrInvalid, inbox.ErrIdentityReused, inbox.ErrTooLarge, chain.ErrLoop):
+	case refused || declined || is(step.ErrParked, step.ErrMisuse, operation.ErrInvalid, inbox.ErrIdentityReused, inbox.ErrTooLarge, chain.ErrLoop):
 		return fmt.Errorf("%w: %w", outbox.ErrRejected, err)
 	}
 	return err
