@@ -1,0 +1,100 @@
+package workload
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"strings"
+
+	"github.com/oncebox/oncebox/faults/internal/history"
+)
+
+const (
+	quietAccounts = 30_000
+	quietPurses   = 300
+	hotAccounts   = 3
+	// hotSpell is how many calls of any kind pass before other entries become the hot ones.
+	// The checker's memory grows with the square of one entry's history.
+	hotSpell = 10_000
+
+	pursePrefix = "purse-"
+)
+
+// A crowd is clients that make the same sort of call. Each has its own, so that slow calls do not crowd out quick ones.
+type crowd struct {
+	clients int
+	order   func(dice) history.Order
+}
+
+func crowds() []crowd {
+	return []crowd{
+		{192, func(d dice) history.Order { return d.onAccounts(d.quiet) }},
+		{24, func(d dice) history.Order { return d.onAccounts(d.hot) }},
+		{4, dice.chain},
+		{6, func(d dice) history.Order { return d.deposit(history.Post, d.quiet()) }},
+		{2, func(d dice) history.Order { return d.deposit(history.Post, d.hot()) }},
+		{1, func(d dice) history.Order { return d.deposit(history.Middleware, d.name(pursePrefix, quietPurses)) }},
+		{6, func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 50)) }},
+		{2, func(d dice) history.Order { return d.deposit(history.Unkeyed, d.name("subscriber-", 50)) }},
+		{3, func(d dice) history.Order { return d.add(history.Once, d.name(pursePrefix, quietPurses)) }},
+		{2, func(d dice) history.Order { return d.add(history.Once, pursePrefix+"hot-"+d.spell) }},
+	}
+}
+
+// dice draw one order.
+type dice struct {
+	*rand.Rand
+	spell string
+}
+
+func (d dice) name(prefix string, among int) string { return prefix + strconv.Itoa(d.IntN(among)) }
+
+func (d dice) quiet() string { return d.name("quiet-", quietAccounts) }
+
+func (d dice) hot() string { return d.name("hot-"+d.spell+"-", hotAccounts) }
+
+// add keeps balances near zero, where a call's own write is often what would make its twin refuse.
+func (d dice) add(kind history.Kind, entry string) history.Order {
+	cents := 1 + d.Int64N(100)
+	if d.IntN(5) < 2 {
+		cents = -1 - d.Int64N(200)
+	}
+	return history.Order{Kind: kind, Entries: []string{entry}, Cents: cents}
+}
+
+func (d dice) deposit(kind history.Kind, entry string) history.Order {
+	return history.Order{Kind: kind, Entries: []string{entry}, Cents: 1 + d.Int64N(50)}
+}
+
+func (d dice) onAccounts(pick func() string) history.Order {
+	entry := pick()
+	switch roll := d.IntN(100); {
+	case roll < 60:
+		return d.add(history.Add, entry)
+	case roll < 70:
+		return d.add(history.AddOrLose, entry)
+	case roll < 80:
+		return history.Order{Kind: history.Label, Entries: []string{entry}}
+	case roll < 90:
+		return history.Order{Kind: history.Observe, Entries: []string{entry}}
+	case roll < 95:
+		return history.Order{Kind: history.Open, Cents: d.Int64N(100)}
+	}
+	other := pick()
+	for other == entry {
+		other = pick()
+	}
+	return history.Order{Kind: history.Transfer, Entries: []string{entry, other}, Cents: 1 + d.Int64N(40)}
+}
+
+func (d dice) chain() history.Order {
+	return history.Order{Kind: history.Chain, Entries: []string{d.name("payer-", 20), d.hot(), d.quiet()}, Cents: 1 + d.Int64N(20)}
+}
+
+// probe is a write that its entry cannot refuse.
+func probe(entry string) history.Order {
+	order := history.Order{Kind: history.Add, Entries: []string{entry}, Cents: 1}
+	if strings.HasPrefix(entry, pursePrefix) {
+		order.Kind = history.Once
+	}
+	return order
+}

@@ -1,0 +1,56 @@
+package workload
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/oncebox/oncebox/faults/internal/history"
+)
+
+// Watch waits for entries to be written again.
+type Watch struct {
+	workload *Workload
+	since    time.Duration
+	waiting  map[string]bool
+}
+
+// Watch follows every entry that has a call under way, and so may be held by a
+// transaction. It sends a probe to each, but anybody's new write shows that an entry is free.
+func (w *Workload) Watch(ctx context.Context) *Watch {
+	watch := &Watch{workload: w, since: w.Elapsed(), waiting: map[string]bool{}}
+	w.mu.Lock()
+	for call := range w.flying {
+		for _, entry := range call.Entries {
+			watch.waiting[entry] = true
+		}
+	}
+	w.watch = watch
+	w.mu.Unlock()
+	for _, entry := range watch.Waiting() {
+		w.running.Go(func() {
+			// A probe that is replayed was written, but perhaps not by an arrival that the watch saw.
+			for slices.Contains(watch.Waiting(), entry) && w.insist(ctx, w.enter(probe(entry))) == nil {
+			}
+		})
+	}
+	return watch
+}
+
+// Waiting returns the entries that have not been written since the watch began.
+func (w *Watch) Waiting() []string {
+	w.workload.mu.Lock()
+	defer w.workload.mu.Unlock()
+	return slices.Collect(maps.Keys(w.waiting))
+}
+
+// note runs under the workload's lock.
+func (w *Watch) note(call *history.Call, arrival history.Arrival) {
+	if w == nil || arrival.Outcome != history.Answered || arrival.Began < w.since || call.Kind == history.Observe || call.Kind == history.Chain {
+		return
+	}
+	for _, entry := range call.Entries {
+		delete(w.waiting, entry)
+	}
+}
