@@ -111,7 +111,7 @@ func leavesDoubt(response *http.Response, err error) bool {
 	}
 	// With no reason it may be a proxy's answer, about a server that went on working.
 	reason := response.Header.Get(reasonHeader)
-	return response.StatusCode >= http.StatusInternalServerError && (reason == "" || reason == reasonUnknown)
+	return response.StatusCode >= http.StatusInternalServerError && (reason == "" || isDoubt(reason))
 }
 
 func untrusted(err error) bool {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/oncebox/oncebox/operation"
+	"github.com/oncebox/oncebox/step"
 )
 
 const (
@@ -45,6 +46,9 @@ func (p *Problem) Error() string {
 func (p *Problem) Unwrap() error {
 	if p.Code != "" && p.Status == http.StatusUnprocessableEntity {
 		return operation.Refuse(p.Code)
+	}
+	if p.Reason == reasonStepFailed {
+		return new(step.Failure)
 	}
 	for _, known := range mappings() {
 		if known.reason == p.Reason {

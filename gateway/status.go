@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/operation"
+	"github.com/oncebox/oncebox/step"
 )
 
 const (
@@ -16,6 +18,8 @@ const (
 	reasonUnstamped     = "unstamped"
 	reasonTooLarge      = "too-large"
 	reasonUnknown       = "outcome-unknown"
+	reasonStepInDoubt   = "step-in-doubt"
+	reasonStepFailed    = "step-failed"
 	reasonInternal      = "internal"
 )
 
@@ -28,7 +32,7 @@ const (
 	retryable
 	// inChain is only to a caller whose own chain of calls is at fault.
 	inChain
-	// checked is only where the gateway has found the request at fault.
+	// checked is only where the gateway itself has found the request at fault.
 	checked
 )
 
@@ -41,10 +45,17 @@ type mapping struct {
 	detail string
 }
 
-// mappings serves both directions. The first match wins, so doubt comes first.
+// wrappers is how many of the first mappings are for errors that outweigh whatever they wrap.
+const wrappers = 5
+
+// mappings serves both directions. The first match wins.
 func mappings() []mapping {
 	const again = "; send the same request again"
 	return []mapping{
+		{step.ErrParked, 500, "parked", always, "the call is unfinished, and waits for an operator"},
+		{step.ErrDiverged, 409, "diverged", always, "the call is unfinished, and this request does not continue it"},
+		{step.ErrInDoubt, 503, reasonStepInDoubt, retryable, "the call is unfinished" + again},
+		{step.ErrMisuse, 500, "misuse", checked, ""},
 		{inbox.ErrOutcomeUnknown, 503, reasonUnknown, retryable, "the call may or may not have happened" + again},
 		{inbox.ErrUnavailable, 503, "unavailable", retryable, "the service is unavailable" + again},
 		{inbox.ErrOverloaded, 503, "overloaded", retryable, "the service is overloaded" + again},
@@ -74,24 +85,34 @@ func inDoubt() *Problem {
 
 // problemOf says how err is shown on a route. repeatable means that sending the request again is safe.
 func problemOf(err error, r *http.Request, repeatable bool) Problem {
-	doubtful := errors.Is(err, inbox.ErrOutcomeUnknown)
-	if doubtful && !repeatable {
+	known := mappings()
+	at := slices.IndexFunc(known, func(m mapping) bool { return errors.Is(err, m.err) })
+	if wrapsCause := at >= 0 && at < wrappers; !wrapsCause {
+		if answer, ok := answerIn(err); ok {
+			return answer
+		}
+	}
+	if at < 0 || known[at].shown == checked || known[at].shown == inChain && r.Header[hopsHeader] == nil {
+		return Problem{Status: http.StatusInternalServerError, Reason: reasonInternal}
+	}
+	m := known[at]
+	if isDoubt(m.reason) && !repeatable {
 		return *inDoubt()
 	}
-	if own, ok := errors.AsType[*Problem](err); ok && !doubtful && !own.remote && own.Status >= 400 && own.Status <= 599 {
-		return *own
-	}
-	if refusal, ok := errors.AsType[*operation.Refusal](err); ok && !doubtful {
-		return Problem{Status: http.StatusUnprocessableEntity, Code: refusal.Code}
-	}
-	for _, known := range mappings() {
-		if !errors.Is(err, known.err) {
-			continue
-		}
-		if known.shown == checked || known.shown == inChain && r.Header[hopsHeader] == nil {
-			break
-		}
-		return Problem{Status: known.status, Reason: known.reason, Detail: known.detail, retry: known.shown == retryable}
-	}
-	return Problem{Status: http.StatusInternalServerError, Reason: reasonInternal}
+	return Problem{Status: m.status, Reason: m.reason, Detail: m.detail, retry: m.shown == retryable}
 }
+
+// answerIn finds a "no" that a handler, or the gateway itself, chose to give.
+func answerIn(err error) (Problem, bool) {
+	if own, ok := errors.AsType[*Problem](err); ok && !own.remote && own.Status >= 400 && own.Status <= 599 {
+		return *own, true
+	}
+	if refusal, ok := errors.AsType[*operation.Refusal](err); ok {
+		return Problem{Status: http.StatusUnprocessableEntity, Code: refusal.Code}, true
+	}
+	// The provider's code is not among the operation's `errors`, so it is not shown.
+	_, failed := errors.AsType[*step.Failure](err)
+	return Problem{Status: http.StatusUnprocessableEntity, Reason: reasonStepFailed, Detail: "a provider refused the call"}, failed
+}
+
+func isDoubt(reason string) bool { return reason == reasonUnknown || reason == reasonStepInDoubt }

@@ -12,6 +12,7 @@ import (
 	"github.com/oncebox/oncebox/gateway"
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/operation"
+	"github.com/oncebox/oncebox/step"
 )
 
 func TestEveryErrorHasItsStatusAndRevealsNothing(t *testing.T) {
@@ -31,6 +32,8 @@ func TestEveryErrorHasItsStatusAndRevealsNothing(t *testing.T) {
 		{operation.ErrInvalid, 400, false}, {operation.ErrNotFound, 404, false}, {operation.ErrStaleVersion, 412, false},
 		{operation.Refuse("INSUFFICIENT_FUNDS"), 422, false}, {inbox.ErrInputChanged, 422, false},
 		{inbox.ErrIdentityReused, 422, false}, {inbox.ErrTooLarge, 422, false},
+		{step.ErrParked, 500, false}, {step.ErrDiverged, 409, false}, {step.ErrInDoubt, 503, true},
+		{step.ErrMisuse, 500, false}, {&step.Failure{Detail: "secret"}, 422, false},
 		{inbox.ErrUnstamped, 500, false}, {inbox.ErrDamagedRecord, 500, false}, {inbox.ErrPanic, 500, false},
 		{inbox.ErrInTransaction, 500, false}, {inbox.ErrAborted, 500, false}, {inbox.ErrNoTransactions, 500, false},
 		{operation.ErrInvalidEntity, 500, false}, {operation.ErrUndeclaredRefusal, 500, false},
@@ -44,15 +47,27 @@ func TestEveryErrorHasItsStatusAndRevealsNothing(t *testing.T) {
 		if a.status >= 500 {
 			is(t, <-reported, c.err)
 		}
-		if a.status == 500 {
+		if a.status == 500 && !errors.Is(c.err, step.ErrParked) {
 			equal(t, a.problem(t), gateway.Problem{Title: "Internal Server Error", Status: 500, Reason: "internal"})
 			continue
 		}
 		_, err := client.Call(t.Context(), operation.Request{ID: "k", Entry: "a"}, Add{Cents: 1})
 		is(t, err, c.err)
-		equal(t, errors.Is(err, inbox.ErrOutcomeUnknown), errors.Is(c.err, inbox.ErrOutcomeUnknown))
+		equal(t, errors.Is(err, inbox.ErrOutcomeUnknown), errors.Is(c.err, inbox.ErrOutcomeUnknown) || errors.Is(c.err, step.ErrInDoubt))
 	}
 	p.wantBalance(t, "a", 0)
+}
+
+func TestAnUnfinishedCallIsNotShownAsItsCause(t *testing.T) {
+	t.Parallel()
+	p := startPots(t)
+	cause := errors.Join(operation.Refuse("INSUFFICIENT_FUNDS"), inbox.ErrUnavailable, step.Fail("declined"))
+	for reason, err := range map[string]error{
+		"parked": step.ErrParked, "diverged": step.ErrDiverged, "step-in-doubt": step.ErrInDoubt, "internal": step.ErrMisuse, "outcome-unknown": inbox.ErrOutcomeUnknown,
+	} {
+		p.inHandler(func(context.Context, *Pot) error { return errors.Join(cause, err) })
+		equal(t, post(t, p.URL+"/pots/a", "k", `{"cents":1}`).problem(t).Reason, reason)
+	}
 }
 
 func TestDoubtInvitesNoRetryWithoutOnce(t *testing.T) {
