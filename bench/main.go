@@ -33,7 +33,7 @@ func main() {
 		os.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err = cmd.execute(ctx, allRows(), os.Stdout, os.Stderr)
+	err = cmd.execute(ctx, allRows(cmd.settings), os.Stdout, os.Stderr)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -53,7 +53,8 @@ func (c command) execute(ctx context.Context, rows []row, stdout, stderr io.Writ
 			return err // now, rather than after minutes of measuring
 		}
 	}
-	run := runner{settings: c.settings, progress: stderr}
+	c.progress = stderr
+	run := runner{settings: c.settings}
 	if c.cpuProfile != "" {
 		run.profiler = new(profiler)
 	}

@@ -9,9 +9,11 @@ import (
 )
 
 // allRows is the table, in order. A file with rows of its own adds one line here.
-func allRows() []row {
+func allRows(config settings) []row {
 	return slices.Concat(
 		mainRows(),
+		extraRows(),
+		soakRows(config.soak),
 	)
 }
 

@@ -18,12 +18,13 @@ type settings struct {
 	soak   time.Duration
 	// only names the sides to run. Empty means all.
 	only []string
+	// progress is where a run says how far it is.
+	progress io.Writer
 }
 
 // runner runs rows one after another, and keeps a server for as long as they ask for the same.
 type runner struct {
 	settings
-	progress io.Writer
 	profiler *profiler // nil without -cpuprofile
 
 	server      *server
