@@ -12,6 +12,7 @@ import (
 	"go/types"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/tools/go/analysis"
 
@@ -120,11 +121,13 @@ type checker struct {
 	findings
 	manifests
 	liveness map[*outline.Func]liveness
+	relevant func() map[string]bool
 }
 
 func newChecker(pass *analysis.Pass, all []unit) *checker {
+	p := newProgram(all)
 	return &checker{
-		program: newProgram(all), findings: newFindings(pass, all), manifests: newManifests(pass),
-		liveness: map[*outline.Func]liveness{},
+		program: p, findings: newFindings(pass, all), manifests: newManifests(pass),
+		liveness: map[*outline.Func]liveness{}, relevant: sync.OnceValue(p.mattering),
 	}
 }

@@ -26,6 +26,9 @@ const maxChanging = 8
 // constructors maps each function that makes an error from a code to the error's type.
 var constructors = map[string]string{module + "operation.Refuse": refusalType, module + "step.Fail": failureType}
 
+// halts are functions that do not return.
+var halts = []string{"os.Exit", "runtime.Goexit", "log.Fatal", "log.Fatalf", "log.Fatalln", "log.Panic", "log.Panicf", "log.Panicln"}
+
 // isRuntime reports whether a package is one that is known by name rather than followed into.
 func isRuntime(path string) bool {
 	return slices.Contains([]string{module + "step", module + "operation", module + "inbox", module + "manifest"}, path)

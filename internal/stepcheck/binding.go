@@ -2,6 +2,8 @@ package stepcheck
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/oncebox/oncebox/internal/stepcheck/outline"
 )
@@ -37,7 +39,7 @@ func (c *checker) bindingOf(call ref, t target) *binding {
 // checkBindings starts from each of the package's functions, so that a binding
 // in a helper is seen with the name, handler and steps that each caller gives it.
 func (c *checker) checkBindings(funcs []*outline.Func) {
-	leads := c.leadingToBindings()
+	leads := c.reaching(slices.Collect(maps.Keys(binders)))
 	var budget int
 	var descend func(*frame)
 	descend = func(f *frame) {
@@ -64,24 +66,6 @@ func (c *checker) checkBindings(funcs []*outline.Func) {
 			descend(c.roots[f.ID])
 		}
 	}
-}
-
-// leadingToBindings returns the functions that mention a binder, or a function that does.
-func (c *checker) leadingToBindings() map[string]bool {
-	leads := map[string]bool{}
-	var mark func(id string)
-	mark = func(id string) {
-		for _, mention := range c.closures[id] {
-			if !leads[mention.ID] {
-				leads[mention.ID] = true
-				mark(mention.ID)
-			}
-		}
-	}
-	for id := range binders {
-		mark(id)
-	}
-	return leads
 }
 
 func (c *checker) check(b *binding) {

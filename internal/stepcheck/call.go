@@ -45,11 +45,12 @@ func (k *walk) invoke(w way, call ref, t target) []exit {
 		}
 	case "sync.WaitGroup.Go", errgroup + ".Go", errgroup + ".TryGo", "time.AfterFunc", "context.AfterFunc":
 		return []exit{{way: k.spawn(w, call, k.search().function(t.args[1], nil))}}
-	case "os.Exit", "runtime.Goexit", "log.Fatal", "log.Fatalf", "log.Fatalln", "log.Panic", "log.Panicf", "log.Panicln":
+	}
+	if slices.Contains(halts, t.id) {
 		return nil
 	}
 	// Entering a function twice shows all that its recursion can repeat.
-	if _, active := call.activation(t.id); active < 2 {
+	if _, active := call.activation(t.id); active < 2 && k.worthEntering(w, t) {
 		if callee := k.enter(call, t); callee != nil {
 			return k.function(callee, w)
 		}
@@ -60,6 +61,9 @@ func (k *walk) invoke(w way, call ref, t target) []exit {
 	}
 	if call.node().Predicate {
 		return k.ask(w, call, t)
+	}
+	if call.node().Fallible && slices.ContainsFunc(t.args, func(arg ref) bool { return k.telling(w, arg) }) {
+		w.unsure = true
 	}
 	return []exit{{way: w}}
 }

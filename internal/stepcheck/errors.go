@@ -53,7 +53,7 @@ func (s *search) sentinel(name string, origin ref) value {
 		case source.node().Kind == outline.Sentinel:
 			return s.sentinel(source.node().Text, origin)
 		}
-		return value{}
+		return value{nonNil: isObject(source)}
 	})
 }
 
@@ -87,14 +87,18 @@ func (k *walk) joined(w way, list ref) value {
 	return all
 }
 
+// telling reports whether r tells, on w, if something succeeded: it is a failure, or has turned out nil.
+// Where such a value is lost sight of, what the code does next may depend on it in ways unseen.
+func (k *walk) telling(w way, r ref) bool {
+	v := k.evaluate(w, r)
+	return v.failure != "" || v.constant == outline.Nil && r.node().Kind != outline.Constant
+}
+
 // ask returns the answers of a predicate that cannot be followed, such as
 // errors.As. One that is asked about an error may tell success from failure, so
 // an answer that could be impossible leaves its way unsure.
 func (k *walk) ask(w way, call ref, t target) []exit {
-	at := slices.IndexFunc(t.args, func(arg ref) bool {
-		v := k.evaluate(w, arg)
-		return v.failure != "" || v.constant == outline.Nil && arg.node().Kind != outline.Constant
-	})
+	at := slices.IndexFunc(t.args, func(arg ref) bool { return k.telling(w, arg) })
 	if at < 0 {
 		return []exit{{way: w}}
 	}
@@ -102,10 +106,19 @@ func (k *walk) ask(w way, call ref, t target) []exit {
 	w = w.examined(subject)
 	unsure := w
 	unsure.unsure = true
-	if t.id != outline.TypeAssertion && !strings.HasPrefix(t.id, "errors.") {
+	heeded := slices.ContainsFunc(call.Nodes, func(n outline.Node) bool { return slices.Contains(n.Args, call.at+call.node().Index) })
+	if t.id == "errors.As" && !heeded || t.id != outline.TypeAssertion && !strings.HasPrefix(t.id, "errors.") {
 		return []exit{{way: unsure}}
 	}
-	answer := func(w way, b bool) exit { return exit{w, append(make([]value, call.node().Index-1), boolean(b))} }
+	answer := func(w way, found bool) exit {
+		if call.node().Index == 1 {
+			return exit{w, []value{boolean(found)}}
+		}
+		if found {
+			return exit{w, []value{{nonNil: true}, boolean(true)}}
+		}
+		return exit{w, []value{{constant: outline.Nil}, boolean(false)}}
+	}
 	if subject.failure == "" {
 		return []exit{answer(w, false)}
 	}

@@ -14,6 +14,8 @@ type program struct {
 	roots map[string]*frame
 	// callers and closures are by the function called or made.
 	callers, closures map[string][]ref
+	// mentions holds the functions that name a function, or an interface's method.
+	mentions map[string][]string
 	// stores is by the package variable at the root of the address, and by its last field.
 	stores map[string][]store
 	// lent holds the package variables whose address is given away, as to flag.StringVar.
@@ -93,7 +95,7 @@ func storeAt(r ref) store {
 func newProgram(units []unit) *program {
 	p := &program{
 		funcs: map[string]*outline.Func{}, roots: map[string]*frame{}, callers: map[string][]ref{},
-		closures: map[string][]ref{}, stores: map[string][]store{}, lent: map[string]bool{},
+		closures: map[string][]ref{}, stores: map[string][]store{}, lent: map[string]bool{}, mentions: map[string][]string{},
 	}
 	for _, u := range units {
 		for _, f := range u.Funcs {
@@ -111,6 +113,9 @@ func (p *program) index(r ref) {
 	switch node := r.node(); node.Kind {
 	case outline.Closure:
 		p.closures[node.Text] = append(p.closures[node.Text], r)
+		fallthrough
+	case outline.Bound, outline.Method:
+		p.mentions[node.Text] = append(p.mentions[node.Text], r.ID)
 	case outline.Store:
 		s := storeAt(r)
 		if root := s.root.node(); root.Kind == outline.Global {

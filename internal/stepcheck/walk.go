@@ -120,6 +120,8 @@ func (k *walk) act(w way, r ref) []way {
 	case outline.Store:
 		if variable, ok := tracked(r.arg(0)); ok {
 			w = w.with(variable, k.evaluate(w, r.arg(1)))
+		} else if r.arg(0).node().Kind != outline.Unknown && k.telling(w, r.arg(1)) {
+			w.unsure = true
 		}
 	case outline.Load:
 		if variable, ok := tracked(r.arg(0)); ok {

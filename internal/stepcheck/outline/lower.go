@@ -107,6 +107,7 @@ func (l *lowering) call(kind Kind, instruction ssa.CallInstruction) {
 	call := l.actCall(Node{
 		Kind: kind, Args: append([]int{callee}, l.values(common.Args...)...), Index: results.Len(), Pos: l.fset.Position(common.Pos()),
 		Predicate: results.Len() > 0 && types.Identical(results.At(results.Len()-1).Type(), types.Typ[types.Bool]),
+		Fallible:  results.Len() > 0 && isError(results.At(results.Len()-1).Type()),
 	})
 	if value := instruction.Value(); value != nil {
 		l.nodes[value] = call + min(1, results.Len())

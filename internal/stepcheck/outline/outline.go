@@ -37,8 +37,8 @@ type Node struct {
 	Pos   token.Position
 	// Exposed marks a variable that may be written where the function does not show it.
 	Exposed bool
-	// Predicate marks a call that gives a bool.
-	Predicate bool
+	// Predicate marks a call that gives a bool, and Fallible one that gives an error.
+	Predicate, Fallible bool
 }
 
 // Kind says what a node is, and what its other fields mean.
