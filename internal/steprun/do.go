@@ -94,7 +94,7 @@ func (u *use) prepare(ctx context.Context) *halt {
 	if rule := u.step.misfit(u.scope.made); rule != "" {
 		return u.misuse(rule)
 	}
-	if err := u.scope.serving.Leaving(ctx); err != nil {
+	if err := u.scope.leaving(ctx); err != nil {
 		h := interrupted(err)
 		h.provisional = true
 		return h

@@ -22,6 +22,7 @@ type Ending struct {
 // End gives up the record. Unless the call committed, it writes all that is
 // known and why the run stopped. It returns [ErrAgain] if the arrival must start over.
 func (r *Run) End(ctx context.Context, e Ending) error {
+	r.store.running.Add(-1)
 	r.mu.Lock()
 	if r.ended = true; r.renewal != nil {
 		r.renewal.Stop()

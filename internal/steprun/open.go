@@ -34,6 +34,14 @@ type Call struct {
 // Open returns the call's run, which must be ended. While another runner has
 // the record it waits, for as long as ctx allows.
 func (s *Store) Open(ctx context.Context, call Call) (*Run, error) {
+	r, err := s.open(ctx, call)
+	if err == nil {
+		s.running.Add(1)
+	}
+	return r, err
+}
+
+func (s *Store) open(ctx context.Context, call Call) (*Run, error) {
 	if size := len(call.Input.Value); size > MaxInput {
 		return nil, fmt.Errorf("%w: the input takes %d bytes, and the limit with steps is %d", commit.ErrTooLarge, size, MaxInput)
 	}

@@ -77,12 +77,15 @@ func (r *Run) claim(ctx context.Context) error {
 
 // save makes the steps durable and renews the lease. If it fails, the run is
 // halted: nothing is sent on the strength of a write whose outcome is unknown.
-func (r *Run) save() error {
+func (r *Run) save() error { return r.saveIf(func() bool { return true }) }
+
+// saveIf waits for any write under way, and then asks, under mu, whether another is needed.
+func (r *Run) saveIf(needed func() bool) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	began := time.Now()
-	writes, err := r.progress()
-	if err != nil {
+	writes, err := r.progress(needed)
+	if writes == nil {
 		return err
 	}
 	err = r.store.engine.Commit(context.Background(), writes...)
@@ -103,11 +106,17 @@ func (r *Run) save() error {
 	return r.stop(interrupted(err))
 }
 
-func (r *Run) progress() ([]commit.Write, error) {
+func (r *Run) progress(needed func() bool) ([]commit.Write, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.lost || r.ended {
 		return nil, ErrAgain
+	}
+	if !needed() {
+		return nil, nil
+	}
+	if r.renewal != nil {
+		r.renewal.Stop()
 	}
 	s, rec := r.store, r.record
 	// Each write moves it, so that a claim made on an older read matches nothing.
@@ -135,9 +144,9 @@ func (r *Run) keepAlive(began time.Time) {
 	switch r.renewed = began; {
 	case r.ended:
 	case r.renewal == nil:
-		r.renewal = time.AfterFunc(renewEvery, func() {
-			r.store.engine.Go(func(context.Context) { _ = r.save() }) // a failure halts the run
-		})
+		r.renewal = time.AfterFunc(renewEvery, func() { r.store.engine.Go(r.renew) })
+	case r.unsaved != allSaved:
+		r.renewal.Reset(shareWithin) // an answer came during the write
 	default:
 		r.renewal.Reset(renewEvery)
 	}

@@ -20,6 +20,8 @@ import (
 type Scope struct {
 	run     *Run
 	serving *chain.Call
+	// leaving gives up the entry's turn, and waits until the state that the handler saw is durable.
+	leaving func(context.Context) error
 	// place is that of the step whose function this is, and zero for a handler.
 	place int
 	ids   atomic.Int64
@@ -50,15 +52,21 @@ func (r *Run) Serve(ctx context.Context, handler func(context.Context) error) er
 	if err != nil {
 		return err
 	}
-	leaving := s.serving.Leaving
+	if s.leaving = s.serving.Leaving; s.leaving == nil {
+		s.leaving = func(context.Context) error { return nil }
+	}
 	s.serving.Leaving = func(ctx context.Context) error {
-		if err := r.halted(); err != nil || leaving == nil {
+		if err := r.flush(ctx); err != nil {
 			return err
 		}
-		return leaving(ctx)
+		return s.leaving(ctx)
 	}
 	defer s.close() // after a panic too
-	return s.verdict(ctx, handler(context.WithValue(ctx, scopeKey{}, s)))
+	if err := s.verdict(ctx, handler(context.WithValue(ctx, scopeKey{}, s))); err != nil {
+		return err
+	}
+	r.makeWay(ctx)
+	return nil
 }
 
 func (s *Scope) begin() error {

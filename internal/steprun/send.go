@@ -50,7 +50,7 @@ func (u *use) send(ctx context.Context, request bson.RawValue) *halt {
 	if err != nil {
 		return u.unanswered(err)
 	}
-	if err := u.await(ctx, u.save); err != nil {
+	if err := u.saveAnswer(ctx); err != nil {
 		return interrupted(err)
 	}
 	if u.crashes(AfterAnswer) {

@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/oncebox/oncebox/internal/commit"
@@ -59,6 +60,8 @@ type Store struct {
 	reader  *lookup.Reader
 	reading *commit.Engine
 	sweeper sweeper
+	// running counts the runs that are open.
+	running atomic.Int64
 }
 
 // Start creates the collection and starts the background work.
