@@ -101,7 +101,7 @@ func (c *Component) checkSteps() error {
 		return fmt.Errorf("an operation declares `steps`, which need Config.Steps.Keys: %w", err)
 	}
 	if c.config.Steps.ResumeAfter < 0 {
-		return errors.New("the Config.Steps.ResumeAfter is negative")
+		return errors.New("the pause Config.Steps.ResumeAfter is negative")
 	}
 	return nil
 }

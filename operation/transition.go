@@ -14,7 +14,8 @@ import (
 // if it names none. What the handler leaves in the entity is committed, unless it
 // returns an error or calls [Discard].
 //
-// The handler may run more than once for a call, so keep other effects out of it.
+// The handler may run more than once for a call, so keep other effects out of it,
+// or make them through package step.
 func Transition[E, In, Out any](c *Component, name string, handler func(ctx context.Context, entity *E, in In) (Out, error)) *Operation[In, Out] {
 	return bind(c, name, manifest.Transition, manifest.ScopeEntry, transit(newForm[E](c, name),
 		func(ctx context.Context, entities []*E, in In) (Out, error) { return handler(ctx, entities[0], in) }))

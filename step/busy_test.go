@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -88,7 +89,8 @@ func TestManyRunsOnOneEntryEachPayOnce(t *testing.T) {
 	t.Parallel()
 	const runs = 40
 	a, b := newRemote("a", keyed), newRemote("b", keyed)
-	s := openBusyShop(t, paying(a, b))
+	var handled atomic.Int64
+	s := openBusyShop(t, paying(a, b).then(func(context.Context) error { handled.Add(1); return nil }))
 	var calls []func() (Account, error)
 	for range runs {
 		calls = append(calls, later(func() (Account, error) {
@@ -102,6 +104,7 @@ func TestManyRunsOnOneEntryEachPayOnce(t *testing.T) {
 		most = max(most, account.Paid)
 	}
 	require.Equal(t, runs*order.Cents, most)
+	require.Less(t, handled.Load(), int64(5*runs), "a rerun that only replays keeps its turn")
 	require.Len(t, a.Keys(), runs)
 	require.Len(t, b.Keys(), runs)
 	require.Zero(t, s.count("tea_shop_steps"))

@@ -61,6 +61,17 @@ func TestStepsAreLoggedAndTracedAndNothingShowsAValue(t *testing.T) {
 	}
 }
 
+func TestARunOffItsDeclaredPathsIsLogged(t *testing.T) {
+	t.Parallel()
+	a, b := newRemote("a", keyed), newRemote("b", keyed)
+	var log bytes.Buffer
+	s := bindShop(t, oncetest.Database(t), paying(a, b), func(c *operation.Config) { c.Logger = zerolog.New(zerolog.SyncWriter(&log)) })
+	s.buy.Path(a, a)
+	s.start().succeeds()
+	require.NoError(t, s.Stop(t.Context()))
+	require.Contains(t, log.String(), "step 2 (b) is on none of the build's paths")
+}
+
 func TestKeysRotate(t *testing.T) {
 	t.Parallel()
 	a, b, db := newRemote("a", keyed), newRemote("b", keyed), oncetest.Database(t)

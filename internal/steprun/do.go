@@ -1,6 +1,7 @@
 package steprun
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -83,7 +84,7 @@ func (u *use) diverged(how string) *halt {
 	return halted(steprecord.Diverged, ErrDiverged, u.label()+": "+how)
 }
 
-// prepare refuses what breaks a rule, and waits until all that the handler saw is durable.
+// prepare refuses what breaks a rule.
 func (u *use) prepare(ctx context.Context) *halt {
 	if u.step.Err != nil {
 		return u.misuse("its declaration is wrong").because(u.step.Err)
@@ -94,6 +95,15 @@ func (u *use) prepare(ctx context.Context) *halt {
 	if rule := u.step.misfit(u.scope.made); rule != "" {
 		return u.misuse(rule)
 	}
+	if u.step.Kind == steprecord.Read && u.index == 0 {
+		return u.leave(ctx)
+	}
+	return nil
+}
+
+// leave comes before anything is sent or found to differ. A replay does without
+// it, and so keeps the entry's turn: the rerun after a lost version does not lose again.
+func (u *use) leave(ctx context.Context) *halt {
 	if err := u.scope.leaving(ctx); err != nil {
 		h := interrupted(err)
 		h.provisional = true
@@ -121,8 +131,11 @@ func (u *use) perform(ctx context.Context) *halt {
 	kept, h := u.recall(request)
 	switch {
 	case h != nil:
-		return h
+		return cmp.Or(u.leave(ctx), h)
 	case kept == nil:
+		if h := u.leave(ctx); h != nil {
+			return h
+		}
 		return u.send(ctx, request)
 	}
 	if err := u.exchange.Accept(kept.Answer, kept.exact); err != nil {

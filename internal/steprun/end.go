@@ -28,6 +28,9 @@ func (r *Run) End(ctx context.Context, e Ending) error {
 		r.renewal.Stop()
 	}
 	settled := e.Committed || r.lost || !r.stored
+	if e.Committed {
+		r.checkPath()
+	}
 	r.mu.Unlock()
 	if settled {
 		return e.Err
@@ -48,6 +51,18 @@ func (r *Run) End(ctx context.Context, e Ending) error {
 			Msg("the end of a run is not yet recorded; the run is taken up again when its lease ends")
 	}
 	return e.Err
+}
+
+// checkPath tells, once for each operation, that the check before a deploy would be misled. It runs under mu.
+func (r *Run) checkPath() {
+	if len(r.call.Shape.Paths) == 0 {
+		return
+	}
+	if how := r.call.Shape.Departure(r.record.Steps); how != "" {
+		if _, told := r.store.strayed.LoadOrStore(r.call.Operation, true); !told {
+			r.store.engine.Log.Warn().Str("operation", r.call.FullName).Str("how", how).Msg("a run took none of the declared paths")
+		}
+	}
 }
 
 func (r *Run) release(e Ending) commit.Write {

@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -62,6 +63,8 @@ type Store struct {
 	sweeper sweeper
 	// running counts the runs that are open.
 	running atomic.Int64
+	// strayed has the operations that have been seen off their paths.
+	strayed sync.Map
 }
 
 // Start creates the collection and starts the background work.
