@@ -182,7 +182,7 @@ func firstEmits(t *testing.T, db *mongo.Database) {
 	callers.Wait()
 	eventtest.Await(t, "the indexes, with no relay yet", func() bool {
 		indexes, _ := commit.Indexes(t.Context(), db.Collection("orders_outbox"))
-		return len(indexes) == 3
+		return len(indexes) == 4
 	})
 	events := drain(t, boxes[0])
 	require.Len(t, events, calls)

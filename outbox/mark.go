@@ -64,7 +64,11 @@ func (t *term) mark(ctx context.Context) (progress bool, err error) {
 		}
 		switch {
 		case errors.Is(end.err, ErrUnavailable):
-			t.outage.note(end.err)
+			// Only the sweep slows down: other streams may be for a destination that is up.
+			if resume := t.outage.note(end.err); resume.After(t.sweep.due) {
+				t.sweep.due = resume
+			}
+			t.hold(end.stream)
 		case end.err != nil:
 			failed = append(failed, t.afterFailure(end.failed, end.err))
 			t.hold(end.stream)
@@ -100,15 +104,16 @@ func (t *term) afterFailure(row event.Row, cause error) event.Row {
 
 // outage paces a relay whose publisher has taken nothing since it said that it was unavailable.
 type outage struct {
-	cause               error
-	began, last, resume time.Time
+	cause       error
+	began, last time.Time
 }
 
-func (o *outage) note(cause error) {
+func (o *outage) note(cause error) (resume time.Time) {
 	if o.last = time.Now(); o.cause == nil {
 		o.began = o.last
 	}
-	o.cause, o.resume = cause, o.last.Add(min(max(o.last.Sub(o.began), firstOutagePause), longestOutagePause))
+	o.cause = cause
+	return o.last.Add(min(max(o.last.Sub(o.began), firstOutagePause), longestOutagePause))
 }
 
 // lasted reports whether it is time to let another instance try: it may still reach the destination.

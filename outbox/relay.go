@@ -99,13 +99,18 @@ func (r *Relay) prepare(ctx context.Context) error {
 // serve works whenever it can get the lease, for as long as it is wanted.
 func (r *Relay) serve(life, wanted context.Context) {
 	defer r.observeBacklog()()
+	// A sweep goes on where it left off, or short terms would never reach the last streams.
+	var swept string
 	for wanted.Err() == nil {
 		err := r.withLease(life, func(lease *lease) error {
 			// The indexes may have been dropped since the start.
 			if err := r.store.Prepare(wanted); err != nil {
 				return err
 			}
-			return r.newTerm(lease, false).work(life, wanted)
+			term := r.newTerm(lease, false)
+			term.sweep.after = swept
+			defer func() { swept = term.sweep.after }()
+			return term.work(life, wanted)
 		})
 		pause := r.config.Lease / beatsPerLease
 		if err != nil && !errors.Is(err, ErrBusy) && wanted.Err() == nil {

@@ -171,6 +171,25 @@ func TestAnOutageParksNothingAndHandsTheLeaseOn(t *testing.T) {
 	require.Equal(t, []int{1, 2}, taken.Versions("a")[:2])
 }
 
+func TestAnOutageOfOneDestinationHoldsBackNoOther(t *testing.T) {
+	t.Parallel()
+	db := oncetest.Database(t)
+	pots := eventtest.StartPots(t, db)
+	for entry := range 4 {
+		seed(t, db, strconv.Itoa(entry), event.PageSize)
+	}
+	seed(t, db, "z", 1)
+	taken := eventtest.Recorder{Check: func(_ context.Context, e outbox.Event) error {
+		if e.Entry != "z" {
+			return outbox.ErrUnavailable
+		}
+		return nil
+	}}
+	startRelay(t, pots, &taken, outbox.Config{Lease: time.Second})
+	pots.AwaitBacklog(t, 4*event.PageSize, 0)
+	require.Contains(t, taken.Versions("z"), 1)
+}
+
 func TestOnlyAnOptionalEventMayGoUnheard(t *testing.T) {
 	t.Parallel()
 	pots := eventtest.StartPots(t, oncetest.Database(t))

@@ -12,9 +12,10 @@ import (
 	"github.com/oncebox/oncebox/internal/commit"
 )
 
-// The outbox's indexes. A row is in one of them at a time, so an insert pays for one.
+// The outbox's indexes. Each is partial, and a new row is only in the first.
 const (
 	StreamsIndex = "outbox_streams"
+	ParkedIndex  = "outbox_parked"
 	ExpiryIndex  = "outbox_expires"
 )
 
@@ -61,7 +62,7 @@ func (s Store) Prepare(ctx context.Context) error {
 	has := func(name string) bool {
 		return slices.ContainsFunc(indexes, func(index commit.Index) bool { return index.Name == name })
 	}
-	if has(StreamsIndex) && has(ExpiryIndex) {
+	if has(StreamsIndex) && has(ParkedIndex) && has(ExpiryIndex) {
 		return nil
 	}
 	return s.createIndexes(ctx)
@@ -85,6 +86,9 @@ func (s Store) createIndexes(ctx context.Context) error {
 		// With the two dates in it, the backlog is measured without reading a row.
 		Keys:    append(streamOrder(), bson.E{Key: "at", Value: 1}, bson.E{Key: "parked", Value: 1}),
 		Options: options.Index().SetName(StreamsIndex).SetPartialFilterExpression(having("stream")),
+	}, {
+		Keys:    field("parked", 1),
+		Options: options.Index().SetName(ParkedIndex).SetPartialFilterExpression(having("parked")),
 	}, {
 		Keys:    field("expires", 1),
 		Options: options.Index().SetName(ExpiryIndex).SetExpireAfterSeconds(0).SetPartialFilterExpression(having("expires")),
