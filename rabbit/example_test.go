@@ -35,8 +35,8 @@ receivers:
 	})
 	consumer := must(rabbit.NewConsumer(broker.URL, must(receiver.New(kitchen, receiver.Config{})), rabbit.ConsumerConfig{}))
 	must(0, errors.Join(kitchen.Start(ctx), consumer.Start(ctx)))
-	defer kitchen.Stop(ctx)
-	defer consumer.Stop(ctx)
+	defer func() { must(0, kitchen.Stop(ctx)) }()
+	defer func() { must(0, consumer.Stop(ctx)) }()
 
 	// Another emits.
 	box := must(inbox.Open(ctx, server.NewDatabase().Collection("orders"), inbox.Config{}))
@@ -45,7 +45,7 @@ receivers:
 	defer publisher.Close()
 	relay := must(outbox.NewRelay(box, publisher, outbox.Config{}))
 	must(0, relay.Start(ctx))
-	defer relay.Stop(ctx)
+	defer func() { must(0, relay.Stop(ctx)) }()
 
 	must(inbox.Once(ctx, box, "place", chain.New(), func(ctx context.Context) (string, error) {
 		return "placed", outbox.Emit(ctx, "placed", "green")

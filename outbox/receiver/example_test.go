@@ -46,8 +46,8 @@ receivers:
 	observe := operation.Default[struct{}, Total](totals, "observe")
 	set := must(receiver.New(totals, receiver.Config{Entries: map[string]receiver.EntryFunc{"tea.till.sold": receiver.EntryIn("tea")}}))
 	must(0, errors.Join(till.Start(ctx), totals.Start(ctx)))
-	defer till.Stop(ctx)
-	defer totals.Stop(ctx)
+	defer func() { must(0, till.Stop(ctx)) }()
+	defer func() { must(0, totals.Stop(ctx)) }()
 
 	must(sell.Call(ctx, operation.Request{}, Sale{"green", 2}))
 	must(sell.Call(ctx, operation.Request{}, Sale{"green", 3}))
