@@ -257,7 +257,7 @@ func TestADamagedRowIsParked(t *testing.T) {
 	db := oncetest.Database(t)
 	seed(t, db, "a", 2)
 	seed(t, db, "b", 1)
-	_, err := db.Collection("tea_pots_outbox").UpdateByID(t.Context(), "a-1", bson.M{"$set": bson.M{"payload": 1}})
+	_, err := db.Collection("tea_pots_outbox").UpdateByID(t.Context(), "a-1", bson.M{"$set": bson.M{"at": "soon"}})
 	require.NoError(t, err)
 	pots := eventtest.StartPots(t, db)
 	_, err = eventtest.NewRelay(t, pots, &eventtest.Recorder{}, outbox.Config{Lease: eventtest.Patience}).Pass(t.Context())

@@ -77,7 +77,7 @@ func (r *Relay) observeBacklog() (stop func()) {
 			return nil
 		}
 		var seconds float64
-		if backlog.Pending > 0 {
+		if !backlog.Oldest.IsZero() {
 			seconds = r.engine.Now().Sub(backlog.Oldest).Seconds()
 		}
 		observer.ObserveInt64(pending, backlog.Pending, labels)

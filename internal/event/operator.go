@@ -30,13 +30,15 @@ func isParked() bson.E { return bson.E{Key: "parked", Value: field("$gt", time.U
 
 // Backlog measures the backlog from the index alone.
 func (s Store) Backlog(ctx context.Context) (Backlog, error) {
+	// One damaged row must not hide the figures of the rest.
+	dateOrNull := field("$convert", bson.D{{Key: "input", Value: "$at"}, {Key: "to", Value: "date"}, {Key: "onError", Value: nil}})
 	cursor, err := s.rows.Aggregate(ctx, mongo.Pipeline{
 		field("$match", bson.D{isPending()}),
 		field("$group", bson.D{
 			{Key: "_id", Value: nil},
 			{Key: "pending", Value: field("$sum", 1)},
 			{Key: "parked", Value: field("$sum", field("$cond", bson.A{"$parked", 1, 0}))},
-			{Key: "oldest", Value: field("$min", "$at")},
+			{Key: "oldest", Value: field("$min", dateOrNull)},
 		}),
 	})
 	var totals []Backlog
