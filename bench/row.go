@@ -12,6 +12,7 @@ import (
 func allRows(config settings) []row {
 	return slices.Concat(
 		mainRows(),
+		outboxRows(),
 		extraRows(),
 		soakRows(config.soak),
 	)
