@@ -4,11 +4,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oncebox/oncebox/internal/document"
 	"github.com/oncebox/oncebox/internal/record"
 )
+
+// maxPreviewed is the largest reply, in bytes, that is worth decoding for a row of a table.
+const maxPreviewed = 64 << 10
 
 // call is a record of an inbox, whoever wrote it and whatever its state.
 type call struct {
@@ -67,8 +71,13 @@ func callColumns() []column {
 }
 
 func (c call) cells(now time.Time) []string {
-	reply := "damaged: " + c.damage
-	if c.damage == "" {
+	var reply string
+	switch size := len(c.Output.Value); {
+	case c.damage != "":
+		reply = "damaged: " + c.damage
+	case size > maxPreviewed:
+		reply = "(" + humanize.IBytes(uint64(size)) + ")"
+	default:
 		reply = clip(readable(c.Output), maxPreview)
 	}
 	return []string{c.ID, timestamp(c.At), relative(c.At, now), c.origin.Component, orMissing(c.Operation), orMissing(c.Entry), reply}

@@ -87,11 +87,11 @@ func (e *examination) expiry(indexes []commit.Index, expiry record.Expiry) findi
 	return pass("keeping up: nothing is more than %s overdue", span(maxOverdue))
 }
 
-func (e *examination) shardKey(ctx context.Context, inbox collection) (finding, error) {
+func (e *examination) shardKey(ctx context.Context, keyed collection) (finding, error) {
 	if !e.sharded {
 		return pass("not sharded"), nil
 	}
-	err := record.CheckShardKey(ctx, inbox.Collection)
+	err := record.CheckShardKey(ctx, keyed.Collection)
 	if _, unread := errors.AsType[mongo.ServerError](err); unread || commit.Passing(err) {
 		return finding{}, err
 	}

@@ -32,6 +32,7 @@ func (e *examination) examineOutbox(ctx context.Context, outbox collection) {
 }
 
 func (e *examination) examineRuns(ctx context.Context, records collection) {
+	e.check("shard-key", records.Name(), func() (finding, error) { return e.shardKey(ctx, records) })
 	e.check("runs", records.Name(), func() (finding, error) {
 		s, err := countRuns(ctx, records)
 		if s.NeedOperator > 0 {

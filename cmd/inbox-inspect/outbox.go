@@ -112,6 +112,7 @@ func (a *app) unparkCommand(name, short, done string, unpark func(event.Store, c
 			if err := a.confirm(ctx, func(out *screen) {
 				for _, e := range events {
 					e.describe(out, found.Now)
+					out.blank()
 				}
 				out.paragraph(fmt.Sprintf(consequence, count(len(events), "event")))
 			}); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -113,6 +114,7 @@ func (r stepRun) cells(now time.Time) []string {
 	for i, s := range r.Steps {
 		steps[i] = s.Name + ":" + string(s.Outcome)
 	}
+	slices.Reverse(steps) // a narrow terminal then keeps the one that the run stopped at
 	last := cmp.Or(r.change, strings.Join(steps, " "), r.Reason, missing)
 	return []string{orMissing(r.ID), string(r.State), age(r.Started, now), r.records.component, orMissing(r.Operation), orMissing(r.Entry), last}
 }

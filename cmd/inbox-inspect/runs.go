@@ -15,8 +15,8 @@ func (a *app) runsCommand() *cobra.Command {
 }
 
 // runListing has first the runs that need an operator, and within that the oldest.
-func runListing(lastColumn string) *listing[stepRun] {
-	return &listing[stepRun]{noun: "run", columns: runColumns(lastColumn), most: maxStreamed, before: func(a, b stepRun) bool {
+func runListing() *listing[stepRun] {
+	return &listing[stepRun]{noun: "run", columns: runColumns("STEPS, LAST FIRST"), most: maxStreamed, before: func(a, b stepRun) bool {
 		if a.State.NeedsOperator() != b.State.NeedsOperator() {
 			return a.State.NeedsOperator()
 		}
@@ -52,7 +52,7 @@ func runItems(ctx context.Context, found catalog, filter steprecord.Filter) func
 func (a *app) runsListCommand() *cobra.Command {
 	var filter steprecord.Filter
 	var states []string
-	runs := runListing("STEPS")
+	runs := runListing()
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List unfinished runs, first those that need an operator",

@@ -12,7 +12,7 @@ import (
 
 func (a *app) runsUnfinishedCommand() *cobra.Command {
 	var file string
-	runs := runListing("STEPS")
+	runs := runListing()
 	cmd := &cobra.Command{
 		Use:   "unfinished",
 		Short: "Before a deploy: exit with 1 if a run could be affected",

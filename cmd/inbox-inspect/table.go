@@ -12,9 +12,9 @@ const (
 	heldRows = 1000
 	// maxPadding keeps one long value from pushing the next column away in every row.
 	maxPadding = 72
-	// narrowest is the width below which a column is of no use.
-	narrowest = 12
-	gap       = "  "
+	// ample is a width that shows the gist of a value, and narrowest one below which a column is of no use.
+	ample, narrowest = 36, 12
+	gap              = "  "
 )
 
 // yielding is what a column does in a terminal that is too narrow.
@@ -90,6 +90,13 @@ func (t *table) fit(width int) {
 	excess := len(t.indent) - len(gap) - width
 	for _, c := range t.columns {
 		excess += c.width + len(gap)
+	}
+	// Long text gives way before anything is left out.
+	for i := range t.columns {
+		if c := &t.columns[i]; c.yields != keeps {
+			cut := max(min(c.width-ample, excess), 0)
+			c.width, excess = c.width-cut, excess-cut
+		}
 	}
 	for _, turn := range []yielding{repeated, expendable, shrinks} {
 		for i := len(t.columns) - 1; i >= 0; i-- {
