@@ -84,8 +84,8 @@ func (a address) open(ctx context.Context, timeout time.Duration) (*mongo.Databa
 	if strings.ContainsAny(name, `/\. "$`) {
 		return nil, usage(`a database's name cannot hold a space or any of /\."$`)
 	}
-	// Frequent heartbeats are what ends a query whose server has gone silent.
-	client, err := mongo.Connect(options.Client().SetAppName("inbox-inspect").
+	// Frequent heartbeats are what ends a query whose server has gone silent. A retry would double that wait.
+	client, err := mongo.Connect(options.Client().SetAppName("inbox-inspect").SetRetryReads(false).
 		SetServerSelectionTimeout(timeout).SetConnectTimeout(timeout).SetHeartbeatInterval(500 * time.Millisecond).ApplyURI(a.uri))
 	if err != nil {
 		return nil, a.unusable(err)

@@ -27,6 +27,9 @@ type stored struct {
 
 func exactly(doc bson.Raw) stored {
 	text, err := bson.MarshalExtJSON(doc, true, false)
+	if err == nil && ordinary(doc) {
+		return stored{Document: text}
+	}
 	if err != nil || !json.Valid(text) {
 		return stored{BSON: doc}
 	}
@@ -35,6 +38,26 @@ func exactly(doc bson.Raw) stored {
 		return stored{text, doc}
 	}
 	return stored{Document: text}
+}
+
+// ordinary spares most documents the cost of being read back.
+func ordinary(doc []byte) bool {
+	for name, value := range document.Members(doc) {
+		fits := utf8.Valid(name) && !bytes.HasPrefix(name, []byte("$"))
+		switch value.Type {
+		case bson.TypeEmbeddedDocument, bson.TypeArray:
+			fits = fits && ordinary(value.Value)
+		case bson.TypeString:
+			fits = fits && utf8.ValidString(value.StringValue())
+		case bson.TypeInt32, bson.TypeInt64, bson.TypeBoolean, bson.TypeNull, bson.TypeDateTime:
+		default:
+			fits = false
+		}
+		if !fits {
+			return false
+		}
+	}
+	return true
 }
 
 // readable writes a value for people, as relaxed Extended JSON.
@@ -81,9 +104,12 @@ func encode(value any) (string, error) {
 	if err := encoder.Encode(value); err != nil {
 		return "", err
 	}
+	line := strings.TrimSuffix(text.String(), "\n")
+	if printable(line) {
+		return line, nil
+	}
 	var safe strings.Builder
-	safe.Grow(text.Len())
-	for _, r := range strings.TrimSuffix(text.String(), "\n") {
+	for _, r := range line {
 		if unicode.IsPrint(r) {
 			safe.WriteRune(r)
 			continue

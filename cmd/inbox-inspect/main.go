@@ -16,7 +16,11 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// memoryGoal has the collector keep up with replies of many megabytes. It is no hard limit.
+const memoryGoal = 48 << 20
+
 func main() {
+	debug.SetMemoryLimit(memoryGoal)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
 	os.Exit(run(ctx, os.Args[1:]))

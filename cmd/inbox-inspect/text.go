@@ -21,11 +21,20 @@ const (
 // escape spells out what a terminal would obey or hide: control characters,
 // bidirectional overrides, zero-width characters and bytes that are not UTF-8.
 func escape(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }) {
+	if printable(text) {
 		return text
 	}
 	literal := strconv.Quote(text)
 	return strings.NewReplacer(`\\`, `\`, `\"`, `"`).Replace(literal[1 : len(literal)-1])
+}
+
+func printable(text string) bool {
+	for _, r := range text {
+		if (r < ' ' || r > '~') && (r == utf8.RuneError || !unicode.IsPrint(r)) {
+			return false
+		}
+	}
+	return true
 }
 
 // clip cuts text to a width in terminal cells.

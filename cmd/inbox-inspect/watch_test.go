@@ -18,7 +18,7 @@ func TestWatchShowsChangesAndOutlastsAnOutage(t *testing.T) {
 	t.Parallel()
 	db, proxy := oncetest.Database(t), must(wire.Start(oncetest.URI(t)))
 	defer proxy.Close()
-	cmd := command(fmt.Sprintf("mongodb://%s/%s?directConnection=true", proxy.Addr(), db.Name()), "stats", "--watch", "--interval=20ms", "--json")
+	cmd := command(fmt.Sprintf("mongodb://%s/%s?directConnection=true", proxy.Addr(), db.Name()), "stats", "--watch", "--interval=20ms", "--timeout=8s", "--json")
 	lines := bufio.NewScanner(must(cmd.StdoutPipe()))
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
