@@ -26,7 +26,7 @@ func (a *app) confirm(ctx context.Context, plan func(out *screen)) error {
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		return usage("nothing was changed: there is no terminal to ask on; add --yes to go ahead")
 	}
-	talk.WriteString("Go ahead? [y/N] ")
+	talk.put("Go ahead? [y/N] ")
 	talk.Flush()
 	typed := make(chan string, 1)
 	go func() {

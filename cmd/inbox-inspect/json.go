@@ -146,7 +146,7 @@ func (s *screen) item(first bool, value any) error {
 		return err
 	}
 	if !first {
-		s.WriteByte(',')
+		s.put(",")
 	}
 	_, err = s.WriteString(text)
 	return err

@@ -77,7 +77,7 @@ func serve(ctx context.Context, t *testing.T, uri string) {
 		return nil
 	}), outbox.Config{}))
 	check("start the relay", relay.Start(ctx))
-	defer relay.Stop(ctx)
+	defer func() { _ = relay.Stop(ctx) }()
 	charge := func(id string, want int64) {
 		t.Helper()
 		if got, err := s.charge.Call(ctx, request(id), 500); err != nil || got.Balance != want {

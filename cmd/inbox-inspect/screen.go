@@ -22,7 +22,7 @@ const (
 	yellow style = "33"
 )
 
-// screen is the output. Its methods escape all text, so no command has to.
+// screen is the output. Its lines, fields and tables escape their text, so no command has to.
 // A failed write is reported by Flush.
 type screen struct {
 	*bufio.Writer
@@ -54,7 +54,10 @@ func (s *screen) line(look style, format string, args ...any) {
 	fmt.Fprintln(s, s.paint(look, escape(fmt.Sprintf(format, args...))))
 }
 
-func (s *screen) blank() { s.WriteByte('\n') }
+// put is for text that is already escaped.
+func (s *screen) put(text string) { _, _ = s.WriteString(text) }
+
+func (s *screen) blank() { s.put("\n") }
 
 // labelled prints text after a label of a given width.
 func (s *screen) labelled(look style, label string, labelWidth int, text string) {
@@ -66,18 +69,18 @@ func (s *screen) paragraph(text string) { s.wrap("", 0, text) }
 // wrap breaks text between words to fit a terminal. lead is indent cells wide.
 func (s *screen) wrap(lead string, indent int, text string) {
 	width, _ := s.size()
-	s.WriteString(lead)
+	s.put(lead)
 	used := indent
 	for i, word := range strings.Split(escape(text), " ") {
 		needed := runewidth.StringWidth(word)
 		if i > 0 && width > 0 && used+1+needed > width {
-			s.WriteString("\n" + strings.Repeat(" ", indent))
+			s.put("\n" + strings.Repeat(" ", indent))
 			used = indent
 		} else if i > 0 {
-			s.WriteByte(' ')
+			s.put(" ")
 			used++
 		}
-		s.WriteString(word)
+		s.put(word)
 		used += needed
 	}
 	s.blank()
@@ -100,7 +103,7 @@ func slowly(what string, work func() error) error {
 		for erase := ""; ; progress.Flush() {
 			select {
 			case <-done:
-				progress.WriteString(erase)
+				progress.put(erase)
 				return
 			case <-time.After(interval):
 			}

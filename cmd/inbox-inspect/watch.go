@@ -50,13 +50,13 @@ func (a *app) showFrame(frame string, first bool, pause time.Duration) {
 		if !a.json && !first {
 			a.out.blank()
 		}
-		a.out.WriteString(frame)
+		a.out.put(frame)
 		return
 	}
 	lines, note := strings.Split(frame, "\n"), ""
 	if room := height - 2; room > 0 && len(lines) > room {
 		lines, note = append(lines[:room-1], ""), " The rest needs a taller terminal."
 	}
-	a.out.WriteString("\x1b[H\x1b[2J" + strings.Join(lines, "\n") + "\n")
+	a.out.put("\x1b[H\x1b[2J" + strings.Join(lines, "\n") + "\n")
 	a.out.line(plain, "Refreshes in %s; Ctrl-C stops.%s", span(max(pause, time.Second)), note)
 }

@@ -23,7 +23,7 @@ func TestWatchShowsChangesAndOutlastsAnOutage(t *testing.T) {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer cmd.Process.Kill()
+	defer func() { _ = cmd.Process.Kill() }()
 
 	type frame struct {
 		Inboxes []struct{ Calls int }
