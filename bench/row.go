@@ -15,6 +15,7 @@ func allRows(config settings) []row {
 		outboxRows(),
 		extraRows(),
 		soakRows(config.soak),
+		httpRows(),
 	)
 }
 
