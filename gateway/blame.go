@@ -7,16 +7,20 @@ import (
 	"strings"
 
 	"github.com/oncebox/oncebox/internal/schema"
+	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/operation"
 )
 
-// explain adds to a problem what the caller did wrong, in the terms of their own request.
-func (h *handler) explain(problem Problem, err error, input []byte) Problem {
+// explain shows an operation's error, with what the caller did wrong in the terms of their own request.
+func (h *handler) explain(err error, r *http.Request, input []byte) Problem {
+	problem := problemOf(err, r, h.repeatable(r))
+	// The runtime puts an operation's name before its errors, so those of a nested call start with another.
+	text, direct := strings.CutPrefix(err.Error(), h.operation.FullName()+": ")
 	switch {
+	case problem.retry && !direct && h.declared.Type == manifest.Effect && !h.repeatable(r):
+		// An effect acts through calls, and a retry would make its earlier ones again.
+		return *inDoubt()
 	case problem.Reason == reasonInvalid:
-		// The runtime puts an operation's name before its complaints, so those of a
-		// nested call start with another. A handler's own start with the sentinel.
-		text := strings.TrimPrefix(err.Error(), h.operation.FullName()+": ")
 		if detail, own := strings.CutPrefix(text, operation.ErrInvalid.Error()+": "); own {
 			problem.Detail = detail
 		}

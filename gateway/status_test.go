@@ -11,6 +11,7 @@ import (
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/gateway"
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/step"
 )
@@ -75,6 +76,27 @@ func TestDoubtInvitesNoRetryWithoutOnce(t *testing.T) {
 	p := startPots(t)
 	p.inHandler(func(context.Context, *Pot) error { return inbox.ErrOutcomeUnknown })
 	equal(t, post(t, p.URL+"/pots/a/unguarded", "k", `{"cents":1}`).want(t, 500, "outcome-unknown").header.Get("Retry-After"), "")
+}
+
+func TestAnEffectThatGotHalfwayInvitesNoRetry(t *testing.T) {
+	t.Parallel()
+	p := startPots(t)
+	p.inHandler(func(_ context.Context, pot *Pot) error {
+		if pot.ID == "second" {
+			return inbox.ErrUnavailable
+		}
+		return nil
+	})
+	front := operation.NewComponent(nil, must(manifest.Parse([]byte("name: front"))), operation.Config{})
+	both := operation.StatelessEffect(front, "both", func(ctx context.Context, in Add) (Pot, error) {
+		must(p.add.Call(ctx, operation.Request{Entry: "first"}, in))
+		return p.add.Call(ctx, operation.Request{Entry: "second"}, in)
+	})
+	ok(t, p.mux.Operation("POST /both", both, gateway.Config{}))
+	post(t, p.URL+"/both", "k", `{"cents":1}`).want(t, 503, "stopped")
+	ok(t, front.Start(t.Context()))
+	equal(t, post(t, p.URL+"/both", "k", `{"cents":1}`).want(t, 500, "outcome-unknown").header.Get("Retry-After"), "")
+	p.wantBalance(t, "first", 1)
 }
 
 func TestOnlyTheRoutesOwnComplaintsAreShown(t *testing.T) {

@@ -10,7 +10,7 @@ entity:
 
 operations:
   grant:
-    description: Reverses the charge on this line. The money and a new line follow at once.
+    description: Reverses the charge on this line. The money and a new line follow a moment later.
     concurrency: retry
     once: 86400
     errors: [NOT_A_CHARGE, ALREADY_REVERSED]
