@@ -43,7 +43,7 @@ func (c *call[In, Out]) settle(ctx context.Context, try attempt) error {
 	var patience commit.Patience
 	// An effect mostly finds its entry and writes nothing, which would take a second read.
 	certain := c.declared.Type == manifest.Effect
-	found, err := c.look(ctx, certain)
+	_, err := c.look(ctx, certain)
 	for err == nil && c.record == nil {
 		end, result := try(ctx)
 		c.hold.Yield()
@@ -58,7 +58,8 @@ func (c *call[In, Out]) settle(ctx context.Context, try attempt) error {
 			if !unsure && !c.declared.Once {
 				return result
 			}
-			if found, err = c.look(ctx, true); err != nil || c.record != nil {
+			found, err := c.look(ctx, true)
+			if err != nil || c.record != nil {
 				return err
 			}
 			if !unsure {

@@ -48,6 +48,7 @@ func newAccounts(db *mongo.Database, pay *payments, config operation.Config) (*a
 	return a, nil
 }
 
+//stepcheck:ignore late_failure only the provider can judge a card, and an operator decides what becomes of the customer
 func (pay *payments) subscribe(ctx context.Context, account *Account, in Signup) (Account, error) {
 	// What can be checked is checked before the first step.
 	if account.Subscription != "" {
