@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"time"
 
 	"github.com/oncebox/oncebox/faults/internal/check"
@@ -44,6 +45,8 @@ func drive(ctx context.Context) error {
 	duration := flag.Duration("for", time.Minute, "how long to run; the run goes on until every fault has fired")
 	flag.BoolVar(&c.Sharded, "sharded", false, "run on two shards behind mongos, with chunks moving")
 	flag.BoolVar(&c.Verbose, "v", false, "print the services' logs")
+	only := regexp.MustCompile("")
+	flag.TextVar(only, "only", only, "cause only the faults whose names match this `regexp`")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
@@ -55,6 +58,9 @@ func drive(ctx context.Context) error {
 	}
 	clients := workload.Start(ctx, &c, *seed)
 	faults := schedule.New(&c, clients)
+	if err := faults.Keep(only); err != nil {
+		return err
+	}
 	if err := faults.Run(ctx, *seed, *duration, os.Stderr); err != nil {
 		return err
 	}

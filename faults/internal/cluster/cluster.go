@@ -86,8 +86,12 @@ func (c *Cluster) startMongo(ctx context.Context) (err error) {
 		Members:         3,
 		ElectionTimeout: electionTimeout,
 		Advertise:       c.advertise,
-		// A killed member replays less of its journal after frequent checkpoints.
-		Flags: []string{"--syncdelay", "10"},
+		Parameters: map[string]string{
+			// A secondary would otherwise wait five seconds more for a silent primary.
+			"oplogNetworkTimeoutBufferSeconds": "1",
+		},
+		// A killed member replays less of its journal after frequent checkpoints. Logging slow commands would slow the rest.
+		Flags: []string{"--syncdelay", "10", "--slowms", "10000"},
 	}
 	if c.Sharded {
 		return c.startSharded(ctx, config)

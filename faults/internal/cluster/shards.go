@@ -23,7 +23,7 @@ var (
 
 func (c *Cluster) startSharded(ctx context.Context, config servers.MongoConfig) (err error) {
 	// A chunk cannot come back until its old copy is deleted, which by default waits 15 minutes.
-	config.Parameters = map[string]string{"orphanCleanupDelaySecs": "0"}
+	config.Parameters["orphanCleanupDelaySecs"] = "0"
 	if c.Mongo, err = servers.StartSharded(ctx, config); err != nil {
 		return err
 	}

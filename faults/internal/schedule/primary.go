@@ -17,6 +17,8 @@ func (s *strike) failOver(ctx context.Context, set *cluster.Set, old *servers.Me
 	if err := set.Elected(ctx, old); err != nil {
 		return err
 	}
+	// A secondary would go on reporting its progress to a silent member for 30 seconds, and slow every majority write.
+	set.Peers[old.Addr].Reset()
 	s.measureStall(ctx, time.Now())
 	return nil
 }

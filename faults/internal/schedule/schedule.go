@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"time"
 
@@ -72,6 +73,15 @@ func New(c *cluster.Cluster, w *workload.Workload) *Schedule {
 			&Fault{Name: "inbox chunk moved", cause: moveChunks(cluster.InboxCollections)})
 	}
 	return s
+}
+
+// Keep drops the faults whose names do not match.
+func (s *Schedule) Keep(names *regexp.Regexp) error {
+	s.Faults = slices.DeleteFunc(s.Faults, func(f *Fault) bool { return !names.MatchString(f.Name) })
+	if len(s.Faults) == 0 {
+		return fmt.Errorf("no fault's name matches %q", names)
+	}
+	return nil
 }
 
 // Run causes every fault in each round, one at a time. Once the time is up it goes on with those that have yet to fire.
