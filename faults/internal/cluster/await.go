@@ -29,6 +29,9 @@ func Await(ctx context.Context, what string, try func(context.Context) error) er
 
 // Sleep reports false if ctx ended first.
 func Sleep(ctx context.Context, duration time.Duration) bool {
+	if duration == 0 {
+		return ctx.Err() == nil
+	}
 	select {
 	case <-time.After(duration):
 		return ctx.Err() == nil

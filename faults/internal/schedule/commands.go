@@ -17,7 +17,7 @@ const (
 	// burst is the mean length of a fault that acts on commands.
 	burst = 400 * time.Millisecond
 	// evidenceLimit is how long such a fault waits for a command to act on.
-	evidenceLimit = 10 * time.Second
+	evidenceLimit = 30 * time.Second
 )
 
 // happens waits for evidence.

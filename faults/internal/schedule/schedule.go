@@ -19,8 +19,8 @@ const (
 	maxMisses = 10
 	// calm is the mean time between faults.
 	calm = 700 * time.Millisecond
-	// restAfter is how long members get to catch up before the clients wait for them.
-	restAfter = 5 * time.Second
+	// restAfter is how long a recovery may take before the clients wait for it.
+	restAfter = 4 * time.Second
 )
 
 // Fault is one kind of fault, and what came of it in a run.
@@ -135,8 +135,7 @@ func (s *Schedule) recover(ctx context.Context) error {
 		}
 	}
 	// On a slow machine, a member may never catch up under load.
-	defer s.workload.Resting.Store(false)
-	defer time.AfterFunc(restAfter, func() { s.workload.Resting.Store(true) }).Stop()
+	defer s.workload.RestAfter(restAfter)()
 	for _, set := range s.cluster.Sets {
 		if err := set.Whole(ctx); err != nil {
 			return err

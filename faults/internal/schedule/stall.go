@@ -33,6 +33,7 @@ type Stall struct {
 // measureStall waits until each entry that was in use has been written again.
 func (s *strike) measureStall(ctx context.Context, since time.Time) {
 	stall, watch := Stall{After: s.name}, s.workload.Watch(ctx)
+	defer s.workload.RestAfter(restAfter)()
 	last := since
 	for waiting := watch.Waiting(); len(waiting) > 0 && stall.Charged < hopeless && ctx.Err() == nil; waiting = watch.Waiting() {
 		if stall.Charged > Promise && stall.Late == nil {

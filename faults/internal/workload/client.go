@@ -11,12 +11,15 @@ import (
 	"github.com/oncebox/oncebox/faults/internal/service"
 )
 
-// patience is how long a client waits before it sends its call again, elsewhere.
-const patience = time.Second
+const (
+	// patience is how long a client first waits before it sends its call again, elsewhere.
+	patience = time.Second
+	// slowness times the usual latency is the wait on a slow machine, where resending every call would only bury it.
+	slowness = 4
+)
 
 // How often, in a hundred, a client does these things.
 const (
-	twinRate      = 8
 	lateRate      = 6
 	giveUpRate    = 5
 	cancelRate    = 0.3
@@ -25,15 +28,17 @@ const (
 
 type client struct {
 	*Workload
+	crowd
+	name   string
 	random *rand.Rand
 }
 
 func (c *client) chance(percent float64) bool { return c.random.Float64()*100 < percent }
 
-func (c *client) run(ctx context.Context, draw func(dice) history.Order) {
+func (c *client) run(ctx context.Context) {
 	var made []*history.Call
-	for ctx.Err() == nil {
-		if c.Resting.Load() {
+	for cluster.Sleep(ctx, c.pause) {
+		if c.resting() {
 			cluster.Sleep(ctx, patience/4)
 			continue
 		}
@@ -43,7 +48,7 @@ func (c *client) run(ctx context.Context, draw func(dice) history.Order) {
 			c.pursue(ctx, made[len(made)-1-back])
 			continue
 		}
-		call := c.enter(draw(dice{c.random, strconv.Itoa(c.Count() / hotSpell)}))
+		call := c.enter(c.order(dice{c.random, c.name, strconv.Itoa(c.Count() / hotSpell)}))
 		if call.Kind.Remembered() {
 			made = append(made, call)
 		}
@@ -58,10 +63,10 @@ func conclusive(outcome history.Outcome) bool {
 // pursue sends a call until it has an answer or gives up. Arrivals that it leaves behind are still recorded.
 func (c *client) pursue(ctx context.Context, call *history.Call) {
 	outcomes := make(chan history.Outcome, 1)
-	for ctx.Err() == nil {
+	for wait := max(patience, slowness*c.latency()); ctx.Err() == nil; {
 		to := c.choose(c.random.IntN(len(c.silent)))
 		c.send(call, to, outcomes)
-		if call.Kind.Remembered() && c.chance(twinRate) {
+		if call.Kind.Remembered() && c.chance(c.twins) {
 			// The twin may land in the same process.
 			c.send(call, c.choose(c.random.IntN(len(c.silent))), outcomes)
 		}
@@ -71,7 +76,8 @@ func (c *client) pursue(ctx context.Context, call *history.Call) {
 				return
 			}
 			cluster.Sleep(ctx, time.Duration(c.random.Int64N(int64(10*time.Millisecond))))
-		case <-time.After(patience):
+		case <-time.After(wait):
+			wait *= 2
 			c.silent[to].Store(int64(c.Elapsed() + patience))
 		}
 		if !call.Kind.Remembered() || c.chance(giveUpRate) {

@@ -4,12 +4,14 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/oncebox/oncebox/faults/internal/history"
 )
 
 const (
-	quietAccounts = 30_000
+	ownAccounts   = 20
+	quietAccounts = 1000
 	quietPurses   = 300
 	hotAccounts   = 3
 	// hotSpell is how many calls of any kind pass before other entries become the hot ones.
@@ -22,31 +24,39 @@ const (
 // A crowd is clients that make the same sort of call. Each has its own, so that slow calls do not crowd out quick ones.
 type crowd struct {
 	clients int
-	order   func(dice) history.Order
+	// twins is how often, in a hundred, a call is sent twice at once.
+	twins float64
+	// pause follows each call.
+	pause time.Duration
+	order func(dice) history.Order
 }
 
 func crowds() []crowd {
+	const pause = 20 * time.Millisecond
 	return []crowd{
-		{192, func(d dice) history.Order { return d.onAccounts(d.quiet) }},
-		{24, func(d dice) history.Order { return d.onAccounts(d.hot) }},
-		{4, dice.chain},
-		{6, func(d dice) history.Order { return d.deposit(history.Post, d.quiet()) }},
-		{2, func(d dice) history.Order { return d.deposit(history.Post, d.hot()) }},
-		{1, func(d dice) history.Order { return d.deposit(history.Middleware, d.name(pursePrefix, quietPurses)) }},
-		{6, func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 50)) }},
-		{2, func(d dice) history.Order { return d.deposit(history.Unkeyed, d.name("subscriber-", 50)) }},
-		{3, func(d dice) history.Order { return d.add(history.Once, d.name(pursePrefix, quietPurses)) }},
-		{2, func(d dice) history.Order { return d.add(history.Once, pursePrefix+"hot-"+d.spell) }},
+		{300, 0.2, 0, func(d dice) history.Order { return d.onAccounts(d.own) }},
+		{4, 30, pause, func(d dice) history.Order { return d.onAccounts(d.quiet) }},
+		{12, 20, 0, func(d dice) history.Order { return d.onAccounts(d.hot) }},
+		{2, 20, pause, dice.chain},
+		{1, 30, pause, func(d dice) history.Order { return d.add(history.Once, d.name(pursePrefix, quietPurses)) }},
+		{2, 30, pause, func(d dice) history.Order { return d.add(history.Once, pursePrefix+"hot-"+d.spell) }},
+		{4, 10, 0, func(d dice) history.Order { return d.deposit(history.Post, d.quiet()) }},
+		{1, 20, pause, func(d dice) history.Order { return d.deposit(history.Post, d.hot()) }},
+		{1, 20, pause, func(d dice) history.Order { return d.deposit(history.Middleware, d.name(pursePrefix, quietPurses)) }},
+		{4, 20, 0, func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 50)) }},
+		{2, 20, 0, func(d dice) history.Order { return d.deposit(history.Unkeyed, d.name("subscriber-", 50)) }},
 	}
 }
 
 // dice draw one order.
 type dice struct {
 	*rand.Rand
-	spell string
+	client, spell string
 }
 
 func (d dice) name(prefix string, among int) string { return prefix + strconv.Itoa(d.IntN(among)) }
+
+func (d dice) own() string { return d.name("own-"+d.client+"-", ownAccounts) }
 
 func (d dice) quiet() string { return d.name("quiet-", quietAccounts) }
 

@@ -6,8 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oncebox/oncebox/faults/internal/cluster"
 	"github.com/oncebox/oncebox/faults/internal/history"
 )
+
+// probeAfter lets the calls under way go first. Most entries are free, and a probe would only get in their way.
+const probeAfter = 500 * time.Millisecond
 
 // Watch waits for entries to be written again.
 type Watch struct {
@@ -30,6 +34,7 @@ func (w *Workload) Watch(ctx context.Context) *Watch {
 	w.mu.Unlock()
 	for _, entry := range watch.Waiting() {
 		w.running.Go(func() {
+			cluster.Sleep(ctx, probeAfter)
 			// A probe that is replayed was written, but perhaps not by an arrival that the watch saw.
 			for slices.Contains(watch.Waiting(), entry) && w.insist(ctx, w.enter(probe(entry))) == nil {
 			}

@@ -4,6 +4,7 @@ package workload
 import (
 	"context"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,32 +20,34 @@ type Workload struct {
 	CancelledBefore, CancelledDuring atomic.Int64
 	// Impatient makes far more callers cancel.
 	Impatient atomic.Bool
-	// Resting keeps clients from making new calls.
-	Resting atomic.Bool
 
 	cluster *cluster.Cluster
 	began   time.Time
 	// silent is until when to avoid each instance, after it left an arrival unanswered.
-	silent  []atomic.Int64
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	silent   []atomic.Int64
+	restFrom atomic.Int64
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 
 	mu    sync.Mutex
 	calls []*history.Call
 	// flying counts each call's arrivals that have no answer yet.
 	flying map[*history.Call]int
 	watch  *Watch
+	// usual is a moving average of the time to an answer.
+	usual time.Duration
 }
 
 // Start sets the clients going.
 func Start(ctx context.Context, c *cluster.Cluster, seed uint64) *Workload {
 	w := &Workload{cluster: c, began: time.Now(), silent: make([]atomic.Int64, len(c.Instances)), flying: map[*history.Call]int{}}
 	ctx, w.stop = context.WithCancel(ctx)
-	seeds := rand.New(rand.NewPCG(seed, 0))
+	seeds, clients := rand.New(rand.NewPCG(seed, 0)), 0
 	for _, crowd := range crowds() {
 		for range crowd.clients {
-			client := &client{w, rand.New(rand.NewPCG(seed, seeds.Uint64()))}
-			w.running.Go(func() { client.run(ctx, crowd.order) })
+			client := &client{w, crowd, strconv.Itoa(clients), rand.New(rand.NewPCG(seed, seeds.Uint64()))}
+			w.running.Go(func() { client.run(ctx) })
+			clients++
 		}
 	}
 	return w
@@ -58,6 +61,23 @@ func (w *Workload) Count() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return len(w.calls)
+}
+
+func (w *Workload) latency() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.usual
+}
+
+// RestAfter keeps clients from making new calls from a while hence until resume.
+func (w *Workload) RestAfter(delay time.Duration) (resume func()) {
+	w.restFrom.Store(int64(w.Elapsed() + delay))
+	return func() { w.restFrom.Store(0) }
+}
+
+func (w *Workload) resting() bool {
+	from := time.Duration(w.restFrom.Load())
+	return from > 0 && w.Elapsed() > from
 }
 
 func (w *Workload) enter(order history.Order) *history.Call {
@@ -89,6 +109,9 @@ func (w *Workload) arrive(call *history.Call, send func() history.Result) histor
 		delete(w.flying, call)
 	}
 	call.Arrivals = append(call.Arrivals, arrival)
+	if arrival.Outcome == history.Answered {
+		w.usual += (arrival.Ended - arrival.Began - w.usual) / 256
+	}
 	w.watch.note(call, arrival)
 	return arrival.Outcome
 }
