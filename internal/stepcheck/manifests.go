@@ -72,7 +72,8 @@ func (m *manifests) load(paths ...string) (found []*manifest.Manifest) {
 // declarations returns what each manifest that b's component may have says of
 // b, which is nil where it does not list b. With none, nothing is known.
 func (c *checker) declarations(b *binding) (declared []*manifest.Operation) {
-	if b.name == "" || b.callback || len(c.stores[stepsField]) > 0 {
+	editedInCode := len(c.stores[stepsField])+len(c.stores[operationsField]) > 0
+	if b.name == "" || b.callback || editedInCode {
 		return nil
 	}
 	trace := manifestTrace{checker: c, search: c.search()}

@@ -79,6 +79,11 @@ func (l *lowering) instruction(instruction ssa.Instruction, within *loop) {
 		l.act(Node{Kind: Unwind})
 	case *ssa.Store:
 		l.act(Node{Kind: Store, Args: l.values(i.Addr, i.Val)})
+	case *ssa.MapUpdate:
+		// Maps are not followed, so this only shows that what holds the map has changed.
+		if holder, ok := i.Map.(*ssa.UnOp); ok && holder.Op == token.MUL {
+			l.act(Node{Kind: Store, Args: []int{l.value(holder.X), l.add(Node{})}})
+		}
 	case *ssa.If:
 		l.act(Node{Kind: Branch, Args: l.values(i.Cond)})
 	case *ssa.Return:
