@@ -114,6 +114,7 @@ func (a *arrival[Out]) lead(ctx context.Context) error {
 		return err
 	}
 	for patience := (commit.Patience{}); ; {
+		election := a.engine.Election()
 		err := a.transact(ctx)
 		switch {
 		case a.record != nil, errors.Is(err, ErrOutcomeUnknown), errors.Is(err, ErrUnavailable):
@@ -125,10 +126,14 @@ func (a *arrival[Out]) lead(ctx context.Context) error {
 		if found, lookErr := a.recall(ctx, true); found || lookErr != nil {
 			return lookErr
 		}
+		// A transaction sees writes that no majority has yet. That look waited for
+		// them, unless another primary answered it.
 		if !errors.Is(err, commit.ErrGuard) {
-			return unless(err, errRollBack)
+			if same, lookErr := a.engine.Unchallenged(ctx, election); same || lookErr != nil {
+				return cmp.Or(lookErr, unless(err, errRollBack))
+			}
 		}
-		// The record in the way has expired or was rolled back.
+		// What was in the way may have been rolled back, or has expired.
 		if !patience.Wait(ctx, commit.ContentionLimit) {
 			return cmp.Or(ctx.Err(), ErrConflict)
 		}

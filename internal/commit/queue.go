@@ -23,14 +23,19 @@ type queue struct {
 	mu      sync.Mutex
 	waiting []*Job
 	bytes   atomic.Int64
-	drained chan struct{}
-	lanes   int
-	groups  uint64
-	losses  losses
-	side    chan struct{}
+	// lastCommit is how long the latest group took, in nanoseconds.
+	lastCommit atomic.Int64
+	drained    chan struct{}
+	lanes      int
+	groups     uint64
+	losses     losses
+	reserved   map[string]*reservation
+	side       chan struct{}
 }
 
-func (q *queue) init() { q.side = make(chan struct{}, maxSideLanes) }
+func (q *queue) init() {
+	q.side, q.losses, q.reserved = make(chan struct{}, maxSideLanes), losses{}, map[string]*reservation{}
+}
 
 // openLane runs under the queue's lock. A lane lives only while there is work.
 func (e *Engine) openLane() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -12,14 +13,17 @@ import (
 	"github.com/oncebox/oncebox/internal/document"
 )
 
+// shortestStay is how long a rival transaction may always take before it counts as stuck.
+const shortestStay = 10 * time.Millisecond
+
 // trouble is a group that has left its lane.
 type trouble struct {
 	jobs []*Job
 	// err is why its last attempt failed, or nil if it has had none.
 	err error
-	// conflicted is set after the first conflict, which mostly clears by itself.
-	conflicted bool
-	patience   Patience
+	// blocked is since when it has met conflicts that no version explains.
+	blocked  time.Time
+	patience Patience
 }
 
 // aside sees a group through to the end of each of its jobs, while the lanes go on.
@@ -86,29 +90,31 @@ func (e *Engine) blame(t *trouble, culprit *Job, err error) {
 }
 
 // mendConflict deals with another open transaction. The server does not say
-// which document it holds: wait for it to end and see what it changed, and if
-// it stays open, halve the group until the held entry is alone.
+// which document it holds. Mostly it ends at once, and the versions show what it
+// changed. If it outstays a few commits, the group is halved until the held entry
+// is alone; halving sooner would multiply the transactions of a busy server.
 func (e *Engine) mendConflict(ctx context.Context, t *trouble) bool {
-	t.jobs = pending(t.jobs)
-	entry, single := soleEntry(t.jobs)
-	if t.conflicted && !single {
-		if weeded, _ := e.weed(ctx, t); weeded {
-			return true
-		}
-		e.divide(t, nil)
-		return false
-	}
-	if t.conflicted && entry != "" {
-		e.noteLoss(entry)
-	}
-	t.conflicted = true
 	e.sessions.blockedFor(t.patience.Waited())
+	if t.blocked.IsZero() {
+		t.blocked = time.Now()
+	}
+	t.jobs = pending(t.jobs)
+	if time.Since(t.blocked) > max(shortestStay, 4*time.Duration(e.queue.lastCommit.Load())) {
+		entry, single := soleEntry(t.jobs)
+		if !single {
+			e.divide(t, nil)
+			return false
+		}
+		if entry != "" {
+			e.noteHeld(entry)
+		}
+	}
 	if !t.patience.Wait(ctx, ContentionLimit) {
 		e.finish(because(ErrConflict, t.err), t.jobs...)
 		return false
 	}
 	if weeded, _ := e.weed(ctx, t); weeded {
-		t.conflicted = false
+		t.blocked = time.Time{}
 	}
 	return true
 }
@@ -133,11 +139,16 @@ func (e *Engine) weed(ctx context.Context, t *trouble) (bool, error) {
 		return false, err
 	}
 	roots = slices.DeleteFunc(roots, func(r root) bool { return r.state.Same(ReadState(r.state.ID, stored[r.state.ID])) })
+	var doomed []*Job
 	for _, r := range roots {
-		e.noteLoss(r.state.ID)
-		e.finish(ErrStale, r.job)
+		if streak := e.noteLoss(r.state.ID); streak > 1 {
+			e.concede(r.state.ID, r.job)
+		} else {
+			e.finish(ErrStale, r.job)
+		}
+		doomed = append(doomed, r.job)
 	}
-	t.jobs = pending(t.jobs)
+	t.jobs = e.without(t.jobs, doomed)
 	return len(roots) > 0, nil
 }
 

@@ -22,11 +22,17 @@ func (e *Engine) send(ctx context.Context, group []*Job) error {
 		return nil
 	}
 	statements := e.plan(ctx, group)
-	e.Telemetry.Group(len(group), time.Since(group[0].queued))
+	e.endReservations(group)
+	began := time.Now()
+	e.Telemetry.Group(len(group), began.Sub(group[0].queued))
 	err := e.transaction(ctx, func(ctx context.Context, _ *mongo.Session) error { return e.execute(ctx, statements) })
 	if err != nil && !errors.Is(err, ErrOutcomeUnknown) {
 		e.turnBack(group)
 		return err
+	}
+	if err == nil {
+		e.queue.lastCommit.Store(int64(min(time.Since(began), suspectAfter)))
+		e.noteWins(group)
 	}
 	for _, job := range group {
 		if err == nil {
@@ -43,7 +49,7 @@ func (e *Engine) send(ctx context.Context, group []*Job) error {
 // document again and drop the labels that say whether to retry.
 func (e *Engine) execute(ctx context.Context, statements []statement) error {
 	for len(statements) > 0 {
-		bulk := e.server.bulk.Load()
+		bulk := !e.server.noBulk.Load()
 		count, size := fitCommand(statements, bulk)
 		batch := statements[:count]
 		db, command := e.db, collectionCommand
@@ -56,7 +62,7 @@ func (e *Engine) execute(ctx context.Context, statements []statement) error {
 		})
 		if db == e.admin && HasCode(err, codeCommandNotFound, codeCommandNotSupported) {
 			// An 8.0 server still in 7.0's compatibility mode. The retry takes the older commands.
-			e.server.bulk.Store(false)
+			e.server.noBulk.Store(true)
 			return mongo.CommandError{Message: err.Error(), Labels: []string{labelTransient}}
 		}
 		if err != nil {
