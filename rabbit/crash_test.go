@@ -197,7 +197,7 @@ func TestTheBrokerCrashesUnderLoadAndNothingIsLost(t *testing.T) {
 			select {
 			case <-stop:
 				return
-			case <-time.After(time.Duration(rounds.Load()) * time.Millisecond): // lighter as the restart drags on
+			default:
 				pots.PourMany(t, entries, 1)
 			}
 		}
@@ -208,11 +208,13 @@ func TestTheBrokerCrashesUnderLoadAndNothingIsLost(t *testing.T) {
 	broker.Kill()
 	before := rounds.Load()
 	eventtest.Await(t, "calls while the broker is down", func() bool { return rounds.Load() > before+5 })
+	finish() // so that the backlog does not depend on how long the broker takes to start
 	require.NoError(t, broker.Restart(t.Context()))
-	finish()
+	const afterwards = 5
+	pots.PourMany(t, entries, afterwards)
 
 	pots.AwaitBacklog(t, 0, 0)
 	for pot := range entries {
-		journal.AwaitLines(t, strconv.Itoa(pot), eventtest.UpTo(int(rounds.Load()))...)
+		journal.AwaitLines(t, strconv.Itoa(pot), eventtest.UpTo(int(rounds.Load())+afterwards)...)
 	}
 }
