@@ -70,13 +70,12 @@ func (c *call[In, Out]) settle(ctx context.Context, try attempt) error {
 			}
 			certain = true
 		default:
-			if end != void && !patience.Wait(ctx, commit.ContentionLimit) || patience.Waited() > commit.ContentionLimit {
-				if ctx.Err() != nil {
-					return ctx.Err()
-				}
+			// The engine paces races. Only a guard that keeps failing needs a pause here.
+			if end == preceded && !patience.Wait(ctx, commit.ContentionLimit) || patience.Waited() > commit.ContentionLimit {
 				try = func(context.Context) (ending, error) { return failed, fmt.Errorf("%s: %w", c.fullName, ErrConflict) }
 			}
-			certain = end == preceded
+			// A majority read could still show the state that was just replaced.
+			certain = end != void
 			_, err = c.look(ctx, certain)
 		}
 		c.telemetry.Retry("handler")
