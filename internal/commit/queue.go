@@ -12,6 +12,9 @@ import (
 const (
 	// maxLanes lets one group be written while another waits for the journal.
 	maxLanes = 2
+	// A second lane must be worth a transaction: enough jobs, or a first lane that is slow.
+	laneJobs = 8
+	slowLane = 10 * time.Millisecond
 	// maxSideLanes bounds the transactions of failed groups and contended entries.
 	maxSideLanes = 4
 
@@ -26,6 +29,7 @@ type queue struct {
 	// lastCommit is how long the latest group took, in nanoseconds.
 	lastCommit atomic.Int64
 	drained    chan struct{}
+	departed   time.Time // when a lane last took a group
 	lanes      int
 	groups     uint64
 	losses     losses
@@ -39,10 +43,14 @@ func (q *queue) init() {
 
 // openLane runs under the queue's lock. A lane lives only while there is work.
 func (e *Engine) openLane() {
-	if e.queue.lanes < maxLanes {
-		e.queue.lanes++
+	if q := &e.queue; q.lanes < maxLanes && q.worthALane(q.lanes) {
+		q.lanes++
 		e.Go(e.lane)
 	}
+}
+
+func (q *queue) worthALane(others int) bool {
+	return others == 0 || len(q.waiting) >= laneJobs || time.Since(q.departed) > slowLane
 }
 
 func (e *Engine) lane(ctx context.Context) {
@@ -70,6 +78,10 @@ func (e *Engine) nextGroup() (group []*Job, contended bool) {
 	q := &e.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if !q.worthALane(q.lanes - 1) {
+		q.lanes--
+		return nil, false
+	}
 	q.groups++
 	var apart string
 	bytes, passedOver, now := 0, false, time.Now()
@@ -92,7 +104,9 @@ func (e *Engine) nextGroup() (group []*Job, contended bool) {
 	})
 	if len(group) == 0 {
 		q.lanes--
-	} else if passedOver {
+		return nil, false
+	}
+	if q.departed = now; passedOver {
 		e.openLane()
 	}
 	return group, apart != ""

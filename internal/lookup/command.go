@@ -12,7 +12,7 @@ import (
 	"github.com/oncebox/oncebox/internal/record"
 )
 
-// wrapped is the member that a record arrives in when entities come with it.
+// wrapped is the member that a record arrives in when its _id would not tell it from an entity.
 const wrapped = "record"
 
 func (r *Reader) command(b *batch, concern string) []byte {
@@ -34,12 +34,21 @@ func (r *Reader) command(b *batch, concern string) []byte {
 		match(c.Open("0"), "$match", b.entryIDs).Close()
 		c.Open("1").Open("$unionWith").String("coll", inbox).OpenArray("pipeline")
 		match(c.Open("0"), "$match", b.recordIDs).Close()
-		c.Open("1").Open("$replaceWith").String(wrapped, "$$ROOT").Close().Close()
+		if b.ambiguous() {
+			c.Open("1").Open("$replaceWith").String(wrapped, "$$ROOT").Close().Close()
+		}
 		c.Close().Close().Close().Close()
 		c.Open("cursor").Int("batchSize", batchSize).Close()
 	}
 	return c.Open("readConcern").String("level", concern).Close().Done()
 }
+
+func (b *batch) asksEntry(id string) bool {
+	_, asked := slices.BinarySearch(b.entryIDs, id)
+	return asked
+}
+
+func (b *batch) ambiguous() bool { return slices.ContainsFunc(b.recordIDs, b.asksEntry) }
 
 func match(c *document.Builder, name string, ids []string) *document.Builder {
 	if len(ids) == 1 {
@@ -59,16 +68,16 @@ func (r *Reader) fetch(life, ctx context.Context, command []byte, b *batch) erro
 	b.entries, b.records = make(map[string]bson.Raw, len(b.entryIDs)), map[string]bson.Raw{}
 	for next(life, cursor) {
 		doc, into := cursor.Current, b.entries
-		id := document.Get(doc, "_id")
-		if id.Type == 0 {
-			doc, into = document.Get(doc, wrapped).Value, b.records
-			id = document.Get(doc, "_id")
-		} else if len(b.entryIDs) == 0 {
+		id, bare := document.Get(doc, "_id").StringValueOK()
+		if !bare {
+			doc = document.Get(doc, wrapped).Value
+			id, _ = document.Get(doc, "_id").StringValueOK()
+		}
+		if !bare || !b.asksEntry(id) {
 			into = b.records
 		}
 		// A copy, so that one slow call does not keep the whole reply in memory.
-		key, _ := id.StringValueOK()
-		into[key] = slices.Clone(doc)
+		into[id] = slices.Clone(doc)
 	}
 	return cursor.Err()
 }

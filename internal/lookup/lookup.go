@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -18,8 +20,13 @@ import (
 
 const (
 	maxLanes = 2
+	// A second lane must be worth a command: enough calls, or a first lane that is slow.
+	laneCalls = 32
+	slowLane  = 10 * time.Millisecond
 	// maxKeys is where a command takes no further call.
 	maxKeys = 1000
+	// storm is the run of duplicates after which the inbox is read first, alone.
+	storm = 128
 )
 
 // Query is what one call wants. Either part may be empty.
@@ -42,6 +49,8 @@ type Found struct {
 type Reader struct {
 	engine         *commit.Engine
 	plain, certain line
+	// duplicates counts up with each record found, and falls quickly with each that is not.
+	duplicates atomic.Int32
 }
 
 // New returns an idle reader.
@@ -55,6 +64,12 @@ type line struct {
 	mu      sync.Mutex
 	waiting []*batch
 	lanes   int
+	// departed is when a lane last took a batch.
+	departed time.Time
+}
+
+func (l *line) worthALane(others int) bool {
+	return len(l.waiting) > 0 && (others == 0 || len(l.waiting) > 1 || l.waiting[0].wanted >= laneCalls || time.Since(l.departed) > slowLane)
 }
 
 // batch is one command and, once done is closed, its result.
@@ -69,8 +84,27 @@ type batch struct {
 	err              error
 }
 
-// Read answers a query.
-func (r *Reader) Read(ctx context.Context, query Query) (Found, error) {
+// Read answers a query. If it finds the record, it may leave out the entries.
+func (r *Reader) Read(ctx context.Context, query Query) (found Found, err error) {
+	if query.Certain || query.Record == "" || len(query.Entries) == 0 {
+		return r.read(ctx, query)
+	}
+	// In a storm of redeliveries nearly every call is a duplicate, and has no use for its entry.
+	if r.duplicates.Load() >= storm {
+		found, err = r.read(ctx, Query{Record: query.Record})
+	}
+	if err == nil && found.Record == nil {
+		found, err = r.read(ctx, query)
+	}
+	if count := r.duplicates.Load(); found.Record != nil && count < 2*storm {
+		r.duplicates.Add(1)
+	} else if found.Record == nil && count > 0 {
+		r.duplicates.Store(count / 2)
+	}
+	return found, err
+}
+
+func (r *Reader) read(ctx context.Context, query Query) (Found, error) {
 	if err := ctx.Err(); err != nil || len(query.Entries) == 0 && query.Record == "" {
 		return Found{}, err
 	}
@@ -105,12 +139,11 @@ func (r *Reader) join(l *line, query Query) *batch {
 	if b == nil || len(b.entryIDs)+len(b.recordIDs) >= maxKeys {
 		b = &batch{done: make(chan struct{})}
 		l.waiting = append(l.waiting, b)
-		if l.lanes < maxLanes {
-			l.lanes++
-			r.engine.Go(func(ctx context.Context) { r.lane(ctx, l) })
-		}
 	}
-	b.wanted++
+	if b.wanted++; l.lanes < maxLanes && l.worthALane(l.lanes) {
+		l.lanes++
+		r.engine.Go(func(ctx context.Context) { r.lane(ctx, l) })
+	}
 	b.entryIDs = append(b.entryIDs, query.Entries...)
 	if query.Record != "" {
 		b.recordIDs = append(b.recordIDs, query.Record)
@@ -136,13 +169,13 @@ func (r *Reader) lane(life context.Context, l *line) {
 		// Callers that are ready to run get to join this batch. Nobody waits if there are none.
 		runtime.Gosched()
 		l.mu.Lock()
-		if len(l.waiting) == 0 {
+		if !l.worthALane(l.lanes - 1) {
 			l.lanes--
 			l.mu.Unlock()
 			return
 		}
 		b := l.waiting[0]
-		l.waiting = slices.Delete(l.waiting, 0, 1)
+		l.waiting, l.departed = slices.Delete(l.waiting, 0, 1), time.Now()
 		// Giving up stops the retries but not a command in flight, which would cost its connection.
 		wanted, cancel := context.WithCancel(life)
 		b.cancel = cancel
