@@ -29,7 +29,7 @@ type Meta struct {
 // times below as epoch milliseconds.
 const (
 	created = "CREATED"
-	updated = "UPDATED"
+	updated = commit.UpdatedField
 	deleted = "DELETED"
 	region  = "REGION"
 )

@@ -148,7 +148,7 @@ func (c *call[In, Out]) write(ctx context.Context, states []*commit.State, chang
 }
 
 func (c *call[In, Out]) submit(ctx context.Context, states []*commit.State, job *commit.Job) (ending, error) {
-	if len(job.Changes) < len(states) {
+	if job.Returns = c.reruns(); len(job.Changes) < len(states) {
 		job.Reads = states
 	}
 	err := c.hold.Submit(ctx, c.engine, job)

@@ -77,20 +77,6 @@ func (e *Engine) outsiders(jobs []*Job) []*Job {
 	return outside
 }
 
-// without returns the pending jobs that neither are doomed nor rest on one that is.
-func (e *Engine) without(jobs, doomed []*Job) []*Job {
-	e.queue.mu.Lock()
-	defer e.queue.mu.Unlock()
-	gone := make(map[*Job]bool, len(doomed))
-	for _, job := range doomed {
-		gone[job] = true
-	}
-	return slices.DeleteFunc(pending(jobs), func(job *Job) bool {
-		gone[job] = gone[job] || slices.ContainsFunc(job.after, func(earlier *Job) bool { return gone[earlier] })
-		return gone[job]
-	})
-}
-
 // soleEntry reports whether dividing the jobs could free none of them, and the entry they share.
 func soleEntry(jobs []*Job) (entry string, single bool) {
 	for _, job := range jobs {

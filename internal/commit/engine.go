@@ -16,7 +16,8 @@
 //     that others can end it if this process goes quiet.
 //
 // A job passes through queue.go (grouping), plan.go (statements), send.go
-// (commands) and transaction.go; resolve.go takes the groups that fail.
+// (commands) and transaction.go; resolve.go takes the groups that fail, and
+// contest.go the entries that other processes fight over.
 package commit
 
 import (

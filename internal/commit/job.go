@@ -18,6 +18,8 @@ const (
 
 	// VersionField guards an entity against lost updates.
 	VersionField = "VERSION"
+	// UpdatedField is set by every write of an entity.
+	UpdatedField = "UPDATED"
 )
 
 // State is an entry as it was read, or as a job would leave it. It is never modified.
@@ -86,6 +88,8 @@ type Job struct {
 	Writes  []Write
 	// Reads are states that the job rests on without changing them.
 	Reads []*State
+	// Returns is set if the call will submit another job after [ErrStale].
+	Returns bool
 
 	size    int
 	queued  time.Time

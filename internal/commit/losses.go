@@ -14,63 +14,26 @@ type losses map[string]loss
 type loss struct {
 	at        time.Time
 	contended bool
-	// streak counts the losses since this process last wrote the entry.
-	streak int
 }
 
-// noteLoss is told that another process wrote the entry first, and returns the streak.
-func (e *Engine) noteLoss(entry string) int {
-	e.queue.mu.Lock()
-	defer e.queue.mu.Unlock()
+// noteLoss is told that another transaction wrote the entry first, or is keeping it.
+func (e *Engine) noteLoss(entry string) {
+	q := &e.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.losses) >= maxLosses {
+		clear(q.losses)
+	}
 	now := time.Now()
-	last := e.queue.losses.recent(entry, now)
-	e.queue.losses.set(entry, loss{at: now, contended: !last.at.IsZero(), streak: last.streak + 1})
-	return last.streak + 1
+	q.losses[entry] = loss{at: now, contended: now.Sub(q.losses[entry].at) < lossMemory}
 }
 
-// noteHeld is told that another transaction is keeping the entry.
-func (e *Engine) noteHeld(entry string) {
-	e.queue.mu.Lock()
-	defer e.queue.mu.Unlock()
-	now := time.Now()
-	e.queue.losses.set(entry, loss{at: now, contended: true, streak: e.queue.losses.recent(entry, now).streak})
-}
-
-func (e *Engine) noteWins(group []*Job) {
-	e.queue.mu.Lock()
-	defer e.queue.mu.Unlock()
-	for _, job := range group {
-		for _, change := range job.Changes {
-			if last := e.queue.losses[change.After.ID]; last.streak > 0 {
-				last.streak = 0
-				e.queue.losses[change.After.ID] = last
-				if r := e.queue.reserved[change.After.ID]; r != nil {
-					r.release()
-				}
-			}
-		}
-	}
-}
-
-func (l losses) recent(entry string, now time.Time) loss {
-	if last, known := l[entry]; known && now.Sub(last.at) < lossMemory {
-		return last
-	}
-	return loss{}
-}
-
-func (l losses) set(entry string, latest loss) {
-	if len(l) >= maxLosses {
-		clear(l)
-	}
-	l[entry] = latest
-}
-
-// contended returns the job's first contended entry, or "".
-func (l losses) contended(job *Job, now time.Time) string {
+// contended returns the job's first entry that other processes fight over, or "".
+func (q *queue) contended(job *Job, now time.Time) string {
 	for _, change := range job.Changes {
-		if l.recent(change.After.ID, now).contended {
-			return change.After.ID
+		id := change.After.ID
+		if last := q.losses[id]; last.contended && now.Sub(last.at) < lossMemory || q.contests[id] != nil {
+			return id
 		}
 	}
 	return ""

@@ -38,7 +38,7 @@ func (p *Patience) Wait(ctx context.Context, limit time.Duration) bool {
 		return false
 	}
 	p.pause = min(max(p.pause*3/2, firstPause), longestPause)
-	timer := time.NewTimer(p.pause/2 + rand.N(p.pause))
+	timer := time.NewTimer(jittered(p.pause))
 	defer timer.Stop()
 	select {
 	case <-timer.C:
@@ -47,6 +47,8 @@ func (p *Patience) Wait(ctx context.Context, limit time.Duration) bool {
 		return false
 	}
 }
+
+func jittered(pause time.Duration) time.Duration { return pause/2 + rand.N(pause) }
 
 // Persist repeats a command that is safe to repeat for as long as it fails in a
 // passing way, and ends with [ErrUnavailable] after [OutageLimit].

@@ -75,11 +75,12 @@ func (e *Engine) entityWrite(change Change) Write {
 	for name, value := range document.Changes(before, after) {
 		if value.Type == 0 {
 			removed = append(removed, string(name))
-		} else {
+		} else if string(name) != UpdatedField {
 			operators.Copy(name, value)
 		}
 	}
-	operators.Close()
+	// Also if it is the same millisecond, since a contest's lock has overwritten it.
+	operators.Value(UpdatedField, document.Get(after, UpdatedField)).Close()
 	if len(removed) > 0 {
 		operators.Open("$unset")
 		for _, name := range removed {

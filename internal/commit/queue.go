@@ -16,7 +16,7 @@ const (
 	laneJobs = 8
 	slowLane = 10 * time.Millisecond
 	// maxSideLanes bounds the transactions of failed groups and contended entries.
-	maxSideLanes = 4
+	maxSideLanes = 8
 
 	maxGroupJobs  = 1000
 	maxGroupBytes = 8 << 20
@@ -33,12 +33,12 @@ type queue struct {
 	lanes      int
 	groups     uint64
 	losses     losses
-	reserved   map[string]*reservation
+	contests   map[string]*contest
 	side       chan struct{}
 }
 
 func (q *queue) init() {
-	q.side, q.losses, q.reserved = make(chan struct{}, maxSideLanes), losses{}, map[string]*reservation{}
+	q.side, q.losses, q.contests = make(chan struct{}, maxSideLanes), losses{}, map[string]*contest{}
 }
 
 // openLane runs under the queue's lock. A lane lives only while there is work.
@@ -57,34 +57,40 @@ func (e *Engine) lane(ctx context.Context) {
 	for {
 		// Callers that are ready to run get to join this group. Nobody waits if there are none.
 		runtime.Gosched()
-		group, contended := e.nextGroup()
-		switch {
-		case len(group) == 0:
+		group := e.nextGroup()
+		if len(group) == 0 {
 			return
-		case contended:
-			e.aside(&trouble{jobs: group})
-		default:
-			if err := e.send(ctx, group); err != nil {
-				e.aside(&trouble{jobs: group, err: err})
-			}
+		}
+		if err := e.send(ctx, group); err != nil {
+			e.aside(&trouble{jobs: group, err: err})
 		}
 	}
 }
 
-// nextGroup takes the oldest ready job and those that can share its transaction.
-// An entry that other processes fight over has a transaction to itself, so that
-// losing it sinks no other. With nothing ready, the lane is closed.
-func (e *Engine) nextGroup() (group []*Job, contended bool) {
+// nextGroup returns a lane's next group, or closes the lane.
+func (e *Engine) nextGroup() (group []*Job) {
 	q := &e.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !q.worthALane(q.lanes - 1) {
-		q.lanes--
-		return nil, false
+	if q.worthALane(q.lanes - 1) {
+		group = e.take("")
 	}
+	if len(group) == 0 {
+		q.lanes--
+		return nil
+	}
+	if q.departed = time.Now(); len(q.waiting) > 0 {
+		e.openLane()
+	}
+	return group
+}
+
+// take runs under the queue's lock. It removes the oldest ready jobs that can
+// share a transaction: those of one contended entry, or given "", those of none.
+func (e *Engine) take(contended string) (group []*Job) {
+	q := &e.queue
 	q.groups++
-	var apart string
-	bytes, passedOver, now := 0, false, time.Now()
+	bytes, now := 0, time.Now()
 	q.waiting = slices.DeleteFunc(q.waiting, func(job *Job) bool {
 		if !job.Pending() {
 			return true
@@ -92,24 +98,19 @@ func (e *Engine) nextGroup() (group []*Job, contended bool) {
 		if slices.ContainsFunc(job.after, func(earlier *Job) bool { return earlier.Pending() && earlier.group != q.groups }) {
 			return false
 		}
-		entry := q.losses.contended(job, now)
-		if len(group) == 0 {
-			apart = entry
-		} else if entry != apart || len(group) == maxGroupJobs || bytes+job.size > maxGroupBytes {
-			passedOver = true
+		if entry := q.contended(job, now); entry != contended {
+			if entry != "" {
+				e.openContest(entry)
+			}
+			return false
+		}
+		if len(group) > 0 && (len(group) == maxGroupJobs || bytes+job.size > maxGroupBytes) {
 			return false
 		}
 		job.group, bytes, group = q.groups, bytes+job.size, append(group, job)
 		return true
 	})
-	if len(group) == 0 {
-		q.lanes--
-		return nil, false
-	}
-	if q.departed = now; passedOver {
-		e.openLane()
-	}
-	return group, apart != ""
+	return group
 }
 
 // depart marks the jobs that are still wanted as being sent, and returns them.
@@ -124,6 +125,9 @@ func (e *Engine) depart(group []*Job) []*Job {
 	group = pending(group)
 	for _, job := range group {
 		job.sending = true
+	}
+	if len(group) > 0 {
+		e.Telemetry.Group(len(group), time.Since(group[0].queued))
 	}
 	return group
 }

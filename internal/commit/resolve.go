@@ -106,7 +106,7 @@ func (e *Engine) mendConflict(ctx context.Context, t *trouble) bool {
 			return false
 		}
 		if entry != "" {
-			e.noteHeld(entry)
+			e.noteLoss(entry)
 		}
 	}
 	if !t.patience.Wait(ctx, ContentionLimit) {
@@ -139,16 +139,11 @@ func (e *Engine) weed(ctx context.Context, t *trouble) (bool, error) {
 		return false, err
 	}
 	roots = slices.DeleteFunc(roots, func(r root) bool { return r.state.Same(ReadState(r.state.ID, stored[r.state.ID])) })
-	var doomed []*Job
 	for _, r := range roots {
-		if streak := e.noteLoss(r.state.ID); streak > 1 {
-			e.concede(r.state.ID, r.job)
-		} else {
-			e.finish(ErrStale, r.job)
-		}
-		doomed = append(doomed, r.job)
+		e.noteLoss(r.state.ID)
+		e.finish(ErrStale, r.job)
 	}
-	t.jobs = e.without(t.jobs, doomed)
+	t.jobs = pending(t.jobs)
 	return len(roots) > 0, nil
 }
 

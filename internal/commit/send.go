@@ -22,17 +22,19 @@ func (e *Engine) send(ctx context.Context, group []*Job) error {
 		return nil
 	}
 	statements := e.plan(ctx, group)
-	e.endReservations(group)
 	began := time.Now()
-	e.Telemetry.Group(len(group), began.Sub(group[0].queued))
 	err := e.transaction(ctx, func(ctx context.Context, _ *mongo.Session) error { return e.execute(ctx, statements) })
+	if err == nil {
+		e.queue.lastCommit.Store(int64(min(time.Since(began), suspectAfter)))
+	}
+	return e.land(group, err)
+}
+
+// land ends the jobs of a transaction that did or may have committed. Otherwise it returns the error.
+func (e *Engine) land(group []*Job, err error) error {
 	if err != nil && !errors.Is(err, ErrOutcomeUnknown) {
 		e.turnBack(group)
 		return err
-	}
-	if err == nil {
-		e.queue.lastCommit.Store(int64(min(time.Since(began), suspectAfter)))
-		e.noteWins(group)
 	}
 	for _, job := range group {
 		if err == nil {

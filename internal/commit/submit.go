@@ -69,6 +69,11 @@ func (e *Engine) Submit(job *Job) error {
 	}
 	q.waiting = append(q.waiting, job)
 	q.bytes.Add(int64(job.size))
+	for _, change := range job.Changes {
+		if c := q.contests[change.After.ID]; c != nil {
+			c.arrived()
+		}
+	}
 	if len(job.after) == 0 {
 		e.openLane()
 	}

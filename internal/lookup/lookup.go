@@ -64,6 +64,7 @@ type line struct {
 	mu      sync.Mutex
 	waiting []*batch
 	lanes   int
+	joined  uint64
 	// departed is when a lane last took a batch.
 	departed time.Time
 }
@@ -140,6 +141,7 @@ func (r *Reader) join(l *line, query Query) *batch {
 		b = &batch{done: make(chan struct{})}
 		l.waiting = append(l.waiting, b)
 	}
+	l.joined++
 	if b.wanted++; l.lanes < maxLanes && l.worthALane(l.lanes) {
 		l.lanes++
 		r.engine.Go(func(ctx context.Context) { r.lane(ctx, l) })
@@ -167,8 +169,14 @@ func (l *line) leave(b *batch) {
 func (r *Reader) lane(life context.Context, l *line) {
 	for {
 		// Callers that are ready to run get to join this batch. Nobody waits if there are none.
-		runtime.Gosched()
-		l.mu.Lock()
+		for joined := uint64(0); ; {
+			runtime.Gosched()
+			if l.mu.Lock(); joined == l.joined || len(l.waiting) != 1 {
+				break
+			}
+			joined = l.joined
+			l.mu.Unlock()
+		}
 		if !l.worthALane(l.lanes - 1) {
 			l.lanes--
 			l.mu.Unlock()
@@ -182,6 +190,9 @@ func (r *Reader) lane(life context.Context, l *line) {
 		l.mu.Unlock()
 
 		command := r.command(b, l.concern)
+		if l == &r.certain {
+			r.engine.Go(func(ctx context.Context) { r.hasten(ctx, b.done) })
+		}
 		b.err = commit.Persist(life, func(ctx context.Context) error {
 			if wanted.Err() != nil {
 				return nil
