@@ -22,6 +22,10 @@ func TestMergeKeepsWhatTheTypeDoesNotKnow(t *testing.T) {
 		"another id is new":        {`{"l":[{"id":1,"x":1}]}`, `{"l":[{"id":1}]}`, `{"l":[{"id":2}]}`, `{"l":[{"id":2}]}`},
 		"edited and sorted":        {`{"l":[{"n":1,"x":1},{"n":2,"x":2},{"n":3,"x":3}]}`, `{"l":[{"n":1},{"n":2},{"n":3}]}`, `{"l":[{"n":9},{"n":3},{"n":1}]}`, `{"l":[{"n":9,"x":2},{"n":3,"x":3},{"n":1,"x":1}]}`},
 		"one of two edited, moved": {`{"l":[{"n":1,"x":1},{"n":2,"x":2}]}`, `{"l":[{"n":1},{"n":2}]}`, `{"l":[{"n":2},{"n":1}]}`, `{"l":[{"n":2,"x":2},{"n":1,"x":1}]}`},
+		"statuses move on":         {`{"l":[{"s":"new","t":"a","x":1},{"s":"paid","t":"b","x":2}]}`, `{"l":[{"s":"new","t":"a"},{"s":"paid","t":"b"}]}`, `{"l":[{"s":"paid","t":"a"},{"s":"sent","t":"b"}]}`, `{"l":[{"s":"paid","t":"a","x":1},{"s":"sent","t":"b","x":2}]}`},
+		"a like one in front":      {`{"l":[{"s":"new","t":"a","n":1,"x":1}]}`, `{"l":[{"s":"new","t":"a","n":1}]}`, `{"l":[{"s":"new","t":"b","n":1},{"s":"new","t":"a","n":2}]}`, `{"l":[{"s":"new","t":"b","n":1},{"s":"new","t":"a","n":2,"x":1}]}`},
+		"a status is no name":      {`{"l":[{"s":"new","sku":"a","x":1},{"s":"paid","sku":"b","x":2}]}`, `{"l":[{"s":"new","sku":"a"},{"s":"paid","sku":"b"}]}`, `{"l":[{"s":"paid","sku":"b"},{"s":"new","sku":"c"}]}`, `{"l":[{"s":"paid","sku":"b","x":2},{"s":"new","sku":"c"}]}`},
+		"a numeric reference":      {`{"l":[{"userId":1,"n":1,"x":1},{"userId":2,"n":1,"x":2}]}`, `{"l":[{"userId":1,"n":1},{"userId":2,"n":1}]}`, `{"l":[{"userId":2,"n":5}]}`, `{"l":[{"userId":2,"n":5,"x":2}]}`},
 		"lists in lists":           {`{"l":[[{"n":1,"x":1}]]}`, `{"l":[[{"n":1}]]}`, `{"l":[[{"n":2}]]}`, `{"l":[[{"n":2,"x":1}]]}`},
 	} {
 		var docs [3]bson.Raw
