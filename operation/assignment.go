@@ -122,7 +122,7 @@ func asEntity[Out any]() codec.Rewrite {
 
 // apply sets the fields of a changeset on a view. Inside them, what Set's types do not know is kept.
 func (f *form[Set]) apply(view bson.Raw, set *Set, check func(bson.RawValue) error) (bson.Raw, error) {
-	encoded, err := f.encode(set)
+	encoded, err := f.encode(set, codec.KeepEmpty)
 	if err != nil {
 		return nil, err
 	}
@@ -136,14 +136,13 @@ func (f *form[Set]) apply(view bson.Raw, set *Set, check func(bson.RawValue) err
 	changed := changes.Done()
 	if isMap {
 		// A map's nil is a null that was asked for, so the schema must take it.
-		view = document.Overlay(view, changed)
-		return view, check(document.Value(view))
+		return document.Overlay(view, changed), check(document.Value(document.Overlay(f.tidy(view).Value, changed)))
 	}
 	var known Set
 	if f.codec.Decode(document.Value(view), &known) == nil {
-		if before, err := f.encode(&known); err == nil {
+		if before, err := f.encode(&known, codec.KeepEmpty); err == nil {
 			changed = document.Reapply(view, before, changed)
 		}
 	}
-	return f.check(document.Overlay(view, changed), check)
+	return f.check(view, document.Overlay(view, changed), check)
 }

@@ -85,16 +85,29 @@ func (o *Operation[In, Out]) compile() (err error) {
 }
 
 // checkNames catches a field that was meant for a property but misses it by case, and so would go unchecked.
-func checkNames(what string, s *schema.Schema, fields []codec.Field) (err error) {
-	for _, field := range fields {
-		if s.Property(field.Name) != nil || s.Property(field.JSONName) != nil {
-			continue
-		}
-		if meant := s.PropertyFold(field.Name); meant != "" && !slices.ContainsFunc(fields, func(f codec.Field) bool { return f.Name == meant }) {
-			err = errors.Join(err, fmt.Errorf("the %s's Go field is named %q, and the manifest's property %q; tag it `json:%[3]q`", what, field.Name, meant))
-		}
+func checkNames(what string, s *schema.Schema, fields []codec.Field) error {
+	// A type and its schema may both refer to themselves.
+	type pairing struct {
+		*schema.Schema
+		codec.Field
 	}
-	return err
+	seen := map[pairing]bool{}
+	var check func(path string, s *schema.Schema, fields []codec.Field) error
+	check = func(path string, s *schema.Schema, fields []codec.Field) (err error) {
+		for _, field := range fields {
+			property := cmp.Or(s.Property(field.Name), s.Property(field.JSONName))
+			if property != nil && !seen[pairing{property, field}] {
+				seen[pairing{property, field}] = true
+				err = errors.Join(err, check(path+field.Name+".", property, field.Fields()))
+			}
+			meant := s.PropertyFold(field.Name)
+			if property == nil && meant != "" && !slices.ContainsFunc(fields, func(f codec.Field) bool { return f.Name == meant }) {
+				err = errors.Join(err, fmt.Errorf("the %s's Go field is named %q, and the manifest's property %q; tag it `json:%[3]q`", what, path+field.Name, meant))
+			}
+		}
+		return err
+	}
+	return check("", s, fields)
 }
 
 // report keeps a problem for Start.

@@ -1,6 +1,8 @@
 package operation
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -50,6 +52,9 @@ type opened[E any] struct {
 	state  *commit.State
 	// view is the entity as stored, and before is as much of it as E shows.
 	view, before bson.Raw
+	// after is what the handler left, and committed is the state made of it.
+	after     bson.Raw
+	committed *commit.State
 }
 
 func (f *form[E]) read(state *commit.State, view bson.Raw, entity *E) error {
@@ -70,14 +75,14 @@ func (f *form[E]) open(state *commit.State, view bson.Raw) (o *opened[E], err er
 	if err := f.read(state, view, &o.entity); err != nil {
 		return nil, err
 	}
-	if o.before, err = f.encode(&o.entity); err != nil {
+	if o.before, err = f.encode(&o.entity, codec.KeepNothing); err != nil {
 		return nil, invalidEntity(state.ID, err)
 	}
 	return o, nil
 }
 
-func (f *form[E]) encode(entity *E) (bson.Raw, error) {
-	value, err := f.codec.Encode(entity)
+func (f *form[E]) encode(entity *E, keep codec.Keep) (bson.Raw, error) {
+	value, err := f.codec.EncodeWith(entity, keep, codec.Rewrite{})
 	if err == nil && value.Type != bson.TypeEmbeddedDocument && value.Type != bson.TypeNull {
 		err = fmt.Errorf("it encodes as a BSON %s, not a document", value.Type)
 	}
@@ -85,19 +90,33 @@ func (f *form[E]) encode(entity *E) (bson.Raw, error) {
 }
 
 // close returns the checked view of what the handler left.
-func (f *form[E]) close(o *opened[E]) (bson.Raw, error) {
-	after, err := f.encode(&o.entity)
-	if err != nil {
+func (f *form[E]) close(o *opened[E]) (view bson.Raw, err error) {
+	if o.after, err = f.encode(&o.entity, codec.KeepNothing); err != nil {
 		return nil, invalidEntity(o.state.ID, err)
 	}
-	if id := idIn(after); id != "" && id != o.state.ID {
+	// A UUID type spells the id its own way.
+	if id := idIn(o.after); id != "" && id != o.state.ID && id != idIn(o.before) {
 		return nil, invalidEntity(o.state.ID, errors.New("a handler cannot change the id; to choose ids, declare the entity `associated`"))
 	}
-	view := f.withZeros(document.Merge(o.view, o.before, after), after, o.state.Doc == nil)
-	if view, err = f.check(view, f.entity.Schema.Check); err != nil {
-		return nil, invalidEntity(o.state.ID, err)
+	view, err = f.merge(o, o.before, o.after)
+	if err == nil {
+		return view, nil
 	}
-	return view, nil
+	// omitempty may have removed a required field that the handler brought to zero.
+	var was E
+	if f.codec.Decode(document.Value(o.view), &was) == nil {
+		before, beforeErr := f.encode(&was, codec.KeepZero)
+		after, afterErr := f.encode(&o.entity, codec.KeepZero)
+		if view, zeroErr := f.merge(o, before, after); cmp.Or(beforeErr, afterErr, zeroErr) == nil {
+			return view, nil
+		}
+	}
+	return nil, invalidEntity(o.state.ID, err)
+}
+
+func (f *form[E]) merge(o *opened[E], before, after bson.Raw) (bson.Raw, error) {
+	view := f.withZeros(document.Merge(o.view, before, after), o.after, o.state.Doc == nil)
+	return f.check(o.view, view, f.entity.Schema.Check)
 }
 
 // withZeros adds the zero values that the handler left alone, to a new entity or
@@ -130,40 +149,19 @@ func (f *form[E]) withZeros(view, after bson.Raw, fresh bool) bson.Raw {
 	return document.Overlay(view, zeros.Done())
 }
 
-// check drops the nulls that stand for Go's nil, and applies a check under the manifest's names.
-func (f *form[E]) check(view bson.Raw, check func(bson.RawValue) error) (bson.Raw, error) {
-	declared := f.entity.Schema.Tidy(document.Value(renamed(view, f.toDeclared)))
-	return renamed(declared.Value, f.toStored), check(declared)
+// check drops the nulls that stand for Go's nil, and applies a check under the
+// manifest's names. The nulls that were stored already are passed over, and stay.
+func (f *form[E]) check(stored, view bson.Raw, check func(bson.RawValue) error) (bson.Raw, error) {
+	declared := f.tidy(view)
+	tidied := renamed(declared.Value, f.toStored)
+	if !bytes.Equal(tidied, view) {
+		tidied = document.Merge(stored, renamed(f.tidy(stored).Value, f.toStored), tidied)
+	}
+	return tidied, check(declared)
 }
 
-// inReplies makes each entity inside a reply show what the call commits.
-func (f *form[E]) inReplies(changes []commit.Change) codec.Rewrite {
-	isStruct := reflect.TypeFor[E]().Kind() == reflect.Struct
-	var byID map[string]*commit.State
-	return codec.Rewrite{Type: reflect.TypeFor[E](), Document: func(doc bson.Raw) bson.Raw {
-		if byID == nil {
-			byID = make(map[string]*commit.State, len(changes))
-			for _, change := range changes {
-				byID[change.After.ID] = change.After
-			}
-		}
-		state := byID[idIn(doc)]
-		if idIn(doc) == "" && isStruct && len(changes) == 1 {
-			state = changes[0].After
-		}
-		if state == nil {
-			return slices.Clone(doc)
-		}
-		committed := document.New(0)
-		for name, value := range document.Members(viewOf(state.Doc)) {
-			shown := !isStruct || string(name) == "id" || string(name) == commit.VersionField ||
-				slices.ContainsFunc(f.system, func(field codec.Field) bool { return field.Name == string(name) })
-			if shown && isSystem(string(name)) {
-				committed.Copy(name, value)
-			}
-		}
-		return document.Overlay(renamed(doc, map[string]string{"_id": "id"}), committed.Done())
-	}}
+func (f *form[E]) tidy(view bson.Raw) bson.RawValue {
+	return f.entity.Schema.Tidy(document.Value(renamed(view, f.toDeclared)))
 }
 
 func idIn(doc bson.Raw) string {

@@ -2,7 +2,6 @@ package operation
 
 import (
 	"context"
-	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -56,7 +55,7 @@ func transit[E, In, Out any](f *form[E], handler func(context.Context, []*E, In)
 				c.reply.Output = out
 				return c.unwritten(ctx, states, nil)
 			}
-			return c.write(ctx, states, changes, r, out, f.inReplies(changes))
+			return c.write(ctx, states, changes, r, out, f.inReplies(open))
 		})
 	}
 }
@@ -90,19 +89,20 @@ func (c *call[In, Out]) transit(ctx context.Context, edit func(context.Context, 
 
 // changes closes the entities that the handler left in its slice, in whatever order.
 func (f *form[E]) changes(c *Component, open []*opened[E], left []*E) ([]commit.Change, error) {
-	kept := func(entity *E) bool { return slices.Contains(left, entity) }
-	if len(left) > 1 {
-		set := make(map[*E]bool, len(left))
-		for _, entity := range left {
-			set[entity] = true
+	kept := make(map[*E]bool, len(open)) // with a key for each entity that the handler was given
+	for _, o := range open {
+		kept[&o.entity] = false
+	}
+	for _, entity := range left {
+		if _, given := kept[entity]; given {
+			kept[entity] = true
 		}
-		kept = func(entity *E) bool { return set[entity] }
 	}
 	now := c.engine.Now()
 	changes := make([]commit.Change, 0, len(open))
 	for i, o := range open {
-		if !kept(&o.entity) {
-			if left[i] == nil || slices.ContainsFunc(open, func(other *opened[E]) bool { return &other.entity == left[i] }) {
+		if !kept[&o.entity] {
+			if left[i] == nil || kept[left[i]] {
 				continue
 			}
 			o.entity = *left[i] // the handler put another value in its place
@@ -115,7 +115,7 @@ func (f *form[E]) changes(c *Component, open []*opened[E], left []*E) ([]commit.
 		if err != nil {
 			return nil, err
 		}
-		changes = append(changes, change)
+		changes, o.committed = append(changes, change), change.After
 	}
 	return changes, nil
 }

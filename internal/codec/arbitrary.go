@@ -41,6 +41,27 @@ func (c compiler) arbitrary(p *plan, t reflect.Type) error {
 	return nil
 }
 
+// ordered writes the values of a bson.D as any others: the driver would empty some.
+func (c compiler) ordered(p *plan) error {
+	held, err := c.compile(reflect.TypeFor[any]())
+	p.decode = decodeByDriver
+	p.encode = func(w *writer, v reflect.Value) (bson.Type, error) {
+		members, _ := reflect.TypeAssert[bson.D](v)
+		if members == nil {
+			return bson.TypeNull, nil
+		}
+		return w.nested(bson.TypeEmbeddedDocument, func() error {
+			for i := range members {
+				if err := w.element(members[i].Key, held, reflect.ValueOf(&members[i].Value).Elem()); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return err
+}
+
 func decodePlain(value bson.RawValue) (plain any, err error) {
 	switch value.Type {
 	case bson.TypeNull, bson.TypeUndefined:

@@ -7,11 +7,13 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 )
@@ -30,7 +32,10 @@ const (
 )
 
 // Codec converts values of one type. It is safe for concurrent use.
-type Codec[T any] struct{ plan *plan }
+type Codec[T any] struct {
+	plan  *plan
+	plans *Plans
+}
 
 // Plans remembers how types are converted. The zero value is for storage.
 type Plans struct {
@@ -38,26 +43,43 @@ type Plans struct {
 
 	compiling sync.Mutex
 	compiled  sync.Map // reflect.Type to *plan
+	// foreign marks the plans of DecodeForeign, which are kept in forForeign.
+	foreign    bool
+	forForeign atomic.Pointer[Plans]
 }
 
 // For compiles the codec of T, or says which part of T cannot be kept and why.
 func For[T any](plans *Plans) (Codec[T], error) {
 	p, err := plans.of(reflect.TypeFor[T]())
-	return Codec[T]{p}, err
+	return Codec[T]{p, plans}, err
 }
 
-// Rewrite replaces the document written for each value of one type.
+// Rewrite replaces the document written for each value of one type, or of a struct that embeds it.
 type Rewrite struct {
 	Type     reflect.Type
 	Document func(bson.Raw) bson.Raw
 }
 
+// Keep says what is written in spite of omitempty and omitzero. A nil never is.
+type Keep int
+
+const (
+	// KeepNothing follows the tags.
+	KeepNothing Keep = iota
+	// KeepEmpty writes a slice or a map that is empty but not nil.
+	KeepEmpty
+	// KeepZero writes zero values too.
+	KeepZero
+)
+
 // Encode converts a value.
-func (c Codec[T]) Encode(value *T) (bson.RawValue, error) { return c.EncodeWith(value, Rewrite{}) }
+func (c Codec[T]) Encode(value *T) (bson.RawValue, error) {
+	return c.EncodeWith(value, KeepNothing, Rewrite{})
+}
 
 // EncodeWith converts a value, applying rewrite wherever its type occurs.
-func (c Codec[T]) EncodeWith(value *T, rewrite Rewrite) (bson.RawValue, error) {
-	w := writer{buf: make([]byte, 0, 128), rewrite: rewrite}
+func (c Codec[T]) EncodeWith(value *T, keep Keep, rewrite Rewrite) (bson.RawValue, error) {
+	w := writer{buf: make([]byte, 0, 128), keep: keep, rewrite: rewrite}
 	kind, err := w.value(c.plan, reflect.ValueOf(value).Elem())
 	return bson.RawValue{Type: kind, Value: w.buf}, err
 }
@@ -69,12 +91,30 @@ func (c Codec[T]) Decode(value bson.RawValue, target *T) error {
 	return c.plan.read(value, reflect.ValueOf(target).Elem())
 }
 
-// Field is a top-level field of a struct.
+// DecodeForeign is Decode for a value that another program wrote. A field that
+// is missing under its stored name is also looked for as encoding/json would.
+func (c Codec[T]) DecodeForeign(value bson.RawValue, target *T) error {
+	if c.plans.forForeign.Load() == nil {
+		c.plans.forForeign.Store(&Plans{Purpose: c.plans.Purpose, foreign: true})
+	}
+	loose, err := For[T](c.plans.forForeign.Load())
+	if err != nil {
+		return err
+	}
+	return loose.Decode(value, target)
+}
+
+// Field is a field of a struct.
 type Field struct {
 	// Name is what the field is stored as, and JSONName what its json tag calls it.
 	Name, JSONName string
 	Type           reflect.Type
+
+	plan *plan
 }
+
+// Fields lists the fields of f, if it is a plain struct or points to one.
+func (f Field) Fields() []Field { return cmp.Or(f.plan.pointee, f.plan).fields }
 
 // Fields lists the fields of T, if it is a plain struct.
 func (c Codec[T]) Fields() []Field {
@@ -89,6 +129,9 @@ type plan struct {
 	encode func(*writer, reflect.Value) (bson.Type, error)
 	decode func(bson.RawValue, reflect.Value) error
 	fields []Field
+	// embeds has the structs whose fields are flattened into this one.
+	embeds  []reflect.Type
+	pointee *plan
 }
 
 func (p *plan) read(value bson.RawValue, target reflect.Value) error {

@@ -153,3 +153,37 @@ func TestWhatWouldBeLostIsRefused(t *testing.T) {
 		}
 	}
 }
+
+// labelled embeds a marshaler and overrides it.
+type labelled[T any] struct {
+	time.Time
+	label T
+}
+
+func (l labelled[T]) MarshalJSON() ([]byte, error)     { return json.Marshal(l.label) }
+func (l *labelled[T]) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &l.label) }
+
+type halfOwn struct {
+	time.Time
+	N int
+}
+
+func (h halfOwn) MarshalJSON() ([]byte, error) { return json.Marshal(h.N) }
+
+func TestAnEmbeddedMarshalerSpeaksOnlyForItself(t *testing.T) {
+	for want, got := range map[string]bson.RawValue{
+		`"own"`:                  roundTrip(t, labelled[string]{label: "own"}),
+		`"0001-01-01T00:00:00Z"`: roundTrip(t, struct{ time.Time }{}),
+		`{"time":"0001-01-01T00:00:00Z","n":1}`: roundTrip(t, struct {
+			time.Time
+			N int
+		}{N: 1}),
+	} {
+		if text, _ := codec.AppendJSON(nil, got); string(text) != want {
+			t.Errorf("got %s, want %s", text, want)
+		}
+	}
+	if err := refusal(halfOwn{}); err == nil || !strings.Contains(err.Error(), "not the matching unmarshaler") {
+		t.Errorf("a marshaler whose unmarshaler is only promoted: got %v", err)
+	}
+}

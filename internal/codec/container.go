@@ -18,6 +18,7 @@ import (
 
 func (c compiler) pointer(p *plan, t reflect.Type) error {
 	elem, err := c.compile(t.Elem())
+	p.pointee = elem
 	p.encode = func(w *writer, v reflect.Value) (bson.Type, error) {
 		if v.IsNil() {
 			return bson.TypeNull, nil
@@ -62,6 +63,9 @@ func (c compiler) sequence(p *plan, t reflect.Type) error {
 }
 
 func decodeSequence(elem *plan, value bson.RawValue, target reflect.Value) error {
+	if value.Type == bson.TypeBinary && isByteArray(target.Type()) {
+		return decodeByteArray(value, target)
+	}
 	if value.Type != bson.TypeArray {
 		return mismatch(value, target)
 	}
@@ -81,6 +85,20 @@ func decodeSequence(elem *plan, value bson.RawValue, target reflect.Value) error
 		}
 		i++
 	}
+	return nil
+}
+
+func isByteArray(t reflect.Type) bool {
+	return t.Kind() == reflect.Array && t.Elem() == reflect.TypeFor[byte]()
+}
+
+// decodeByteArray reads a UUID or a hash as the driver and mongosh store one.
+func decodeByteArray(value bson.RawValue, target reflect.Value) error {
+	_, data := value.Binary()
+	if len(data) != target.Len() {
+		return mismatch(value, target)
+	}
+	copy(target.Bytes(), data)
 	return nil
 }
 

@@ -22,6 +22,10 @@ func (c compiler) marshaled(p *plan, t reflect.Type) (bool, error) {
 		p.encode, p.decode = encodeJSON, decodeJSON
 	case c.plans.Purpose == Inspection && has[json.Marshaler](t):
 		p.encode, p.decode = encodeJSON, decodeJSON
+	case t == reflect.TypeFor[bson.D]():
+		return true, c.ordered(p)
+	case t == reflect.TypeFor[bson.Decimal128]():
+		p.encode, p.decode = encodeByDriver, decodeDecimal
 	case t.PkgPath() == reflect.TypeFor[bson.D]().PkgPath() && t != reflect.TypeFor[bson.M]() && t != reflect.TypeFor[bson.A](),
 		has[bson.ValueMarshaler](t) && has[bson.ValueUnmarshaler](t),
 		has[bson.Marshaler](t) && has[bson.Unmarshaler](t):
@@ -53,10 +57,6 @@ func marshals(t reflect.Type) bool {
 	return has[bson.ValueMarshaler](t) || has[bson.Marshaler](t) || has[json.Marshaler](t) || has[encoding.TextMarshaler](t)
 }
 
-func has[Method any](t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[Method]())
-}
-
 // address gives a value its pointer methods, also where it sits in a map or an interface.
 func address(v reflect.Value) any {
 	if v.CanAddr() {
@@ -82,6 +82,20 @@ func encodeByDriver(w *writer, v reflect.Value) (bson.Type, error) {
 func decodeByDriver(value bson.RawValue, target reflect.Value) error {
 	target.SetZero()
 	return bson.UnmarshalValue(value.Type, bytes.Clone(value.Value), address(target))
+}
+
+// decodeDecimal also reads the plain numbers that Node, mongosh and a manifest's blank hold.
+func decodeDecimal(value bson.RawValue, target reflect.Value) error {
+	if !value.IsNumber() || value.Type == bson.TypeDecimal128 {
+		return decodeByDriver(value, target)
+	}
+	text, err := AppendJSON(nil, value)
+	if err != nil {
+		return mismatch(value, target)
+	}
+	decimal, err := bson.ParseDecimal128(string(text))
+	target.Set(reflect.ValueOf(decimal))
+	return err
 }
 
 func encodeJSON(w *writer, v reflect.Value) (bson.Type, error) {
@@ -121,6 +135,9 @@ func encodeText(w *writer, v reflect.Value) (bson.Type, error) {
 }
 
 func decodeText(value bson.RawValue, target reflect.Value) error {
+	if _, _, binary := value.BinaryOK(); binary && isByteArray(target.Type()) {
+		return decodeByteArray(value, target)
+	}
 	text, ok := asText(value)
 	if !ok {
 		return mismatch(value, target)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/google/uuid"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
@@ -63,6 +64,10 @@ func asText(value bson.RawValue) (string, bool) {
 		return value.Time().UTC().Format(dateText), true
 	case bson.TypeObjectID:
 		return value.ObjectID().Hex(), true
+	case bson.TypeBinary:
+		subtype, data := value.Binary()
+		id, err := uuid.FromBytes(data)
+		return id.String(), err == nil && subtype == bson.TypeBinaryUUID
 	}
 	return value.StringValueOK()
 }

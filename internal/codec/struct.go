@@ -1,12 +1,14 @@
 package codec
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -18,21 +20,24 @@ var errNameTaken = errors.New("two fields have this name, so one would be lost")
 type field struct {
 	Field
 	index []int
-	plan  *plan
-	omit  func(reflect.Value) bool
+	omit  func(reflect.Value, Keep) bool
 }
 
 // structure converts one struct type, with its embedded structs flattened.
 type structure struct {
 	fields []field
 	byName map[string]*field
+	// byAlias has the other names that a field is read from where its own is missing.
+	byAlias map[string]*field
+	foreign bool
+	embeds  []reflect.Type
 	// rest is the map tagged `bson:",inline"`, which takes the members that no field does.
 	rest      dictionary
 	restIndex []int
 }
 
 func (c compiler) structure(p *plan, t reflect.Type) error {
-	s := &structure{byName: map[string]*field{}}
+	s := &structure{byName: map[string]*field{}, byAlias: map[string]*field{}, foreign: c.plans.foreign}
 	p.encode, p.decode = s.encode, s.decode
 	if err := c.collect(s, t, nil); err != nil {
 		return err
@@ -43,7 +48,14 @@ func (c compiler) structure(p *plan, t reflect.Type) error {
 			return at(f.Name, errNameTaken)
 		}
 		s.byName[f.Name], p.fields = f, append(p.fields, f.Field)
+		if s.foreign {
+			s.byAlias[strings.ToLower(f.JSONName)] = f
+		}
 	}
+	if id := s.byName["_id"]; id != nil {
+		s.byAlias["id"] = id // outside its collection an entity has id
+	}
+	p.embeds = s.embeds
 	return nil
 }
 
@@ -67,9 +79,10 @@ func (c compiler) add(s *structure, f reflect.StructField, index []int) (err err
 	}
 	flattened := tag.has("inline") || f.Anonymous && tag.name == "" && !marshals(base)
 	switch {
-	case tag.skipped:
+	case tag.skipped, base == reflect.TypeFor[sync.Mutex](), base == reflect.TypeFor[sync.RWMutex]():
 		return nil
 	case flattened && base.Kind() == reflect.Struct && (f.IsExported() || f.Anonymous && base == f.Type):
+		s.embeds = append(s.embeds, base)
 		return c.collect(s, base, index)
 	case !f.IsExported() && (f.Name == "_" || f.Type.Size() == 0 || c.plans.Purpose == Inspection):
 		return nil
@@ -81,7 +94,7 @@ func (c compiler) add(s *structure, f reflect.StructField, index []int) (err err
 		return err
 	}
 	name := cmp.Or(tag.name, strings.ToLower(f.Name))
-	added := field{Field: Field{Name: name, JSONName: cmp.Or(tag.jsonName, name), Type: f.Type}, index: index, omit: tag.omission()}
+	added := field{Field: Field{Name: name, JSONName: cmp.Or(tag.jsonName, name), Type: f.Type}, index: index, omit: tag.omission(f.Type)}
 	if added.plan, err = c.compile(f.Type); tag.has("string") && c.plans.Purpose == Inspection {
 		added.plan = quoted(added.plan)
 	}
@@ -94,7 +107,7 @@ func (s *structure) encode(w *writer, v reflect.Value) (bson.Type, error) {
 		for i := range s.fields {
 			f := &s.fields[i]
 			value, nilEmbedded := v.FieldByIndexErr(f.index)
-			if nilEmbedded != nil || f.omit != nil && f.omit(value) {
+			if nilEmbedded != nil || f.omit != nil && f.omit(value, w.keep) {
 				continue
 			}
 			if err := w.element(f.Name, f.plan, value); err != nil {
@@ -117,8 +130,8 @@ func (s *structure) decode(value bson.RawValue, target reflect.Value) error {
 	var rest reflect.Value
 	for name, member := range document.Members(value.Value) {
 		f := s.byName[string(name)]
-		if f == nil && string(name) == "id" {
-			f = s.byName["_id"] // outside its collection an entity has id
+		if f == nil && len(s.byAlias) > 0 {
+			f = s.aliased(name, value.Value)
 		}
 		if f != nil {
 			if err := f.plan.read(member, reach(target, f.index)); err != nil {
@@ -136,6 +149,16 @@ func (s *structure) decode(value bson.RawValue, target reflect.Value) error {
 		if err := s.rest.read(string(name), member, rest); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (s *structure) aliased(name, doc []byte) *field {
+	if s.foreign {
+		name = bytes.ToLower(name)
+	}
+	if f := s.byAlias[string(name)]; f != nil && document.Get(doc, f.Name).Type == 0 {
+		return f
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
 )
 
 // tag is what a field's json and bson tags say between them.
@@ -43,19 +45,24 @@ func nameIn(tag string) string {
 func (t tag) has(option string) bool { return slices.Contains(t.options, option) }
 
 // omission returns the test for leaving the field out, or nil.
-func (t tag) omission() func(reflect.Value) bool {
+func (t tag) omission(of reflect.Type) func(reflect.Value, Keep) bool {
 	empty := t.has("omitempty")
-	zero := t.has("omitzero") || empty && t.fromBSON
+	// As in the driver, omitempty takes a struct only if it says that it can be zero.
+	zero := t.has("omitzero") || empty && t.fromBSON && reflect.PointerTo(of).Implements(reflect.TypeFor[bson.Zeroer]())
 	if !empty && !zero {
 		return nil
 	}
-	return func(v reflect.Value) bool {
+	return func(v reflect.Value, keep Keep) bool {
 		switch v.Kind() {
 		case reflect.Slice, reflect.Map:
-			return v.IsNil() || empty && v.Len() == 0
-		case reflect.Struct, reflect.Array:
-			return zero && v.IsZero()
+			return v.IsNil() || empty && keep < KeepEmpty && v.Len() == 0
+		case reflect.Pointer, reflect.Interface:
+			return v.IsNil()
+		case reflect.Struct:
+			return zero && keep < KeepZero && v.IsZero()
+		case reflect.Array:
+			return (zero || t.fromBSON) && keep < KeepZero && v.IsZero()
 		}
-		return v.IsZero()
+		return keep < KeepZero && v.IsZero()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -17,13 +18,14 @@ type writer struct {
 	buf      []byte
 	depth    int
 	pointers int
+	keep     Keep
 	rewrite  Rewrite
 }
 
 func (w *writer) value(p *plan, v reflect.Value) (bson.Type, error) {
 	start := len(w.buf)
 	kind, err := p.encode(w, v)
-	if err == nil && kind == bson.TypeEmbeddedDocument && v.Type() == w.rewrite.Type {
+	if err == nil && kind == bson.TypeEmbeddedDocument && w.rewrite.Type != nil && (v.Type() == w.rewrite.Type || slices.Contains(p.embeds, w.rewrite.Type)) {
 		w.buf = append(w.buf[:start], w.rewrite.Document(w.buf[start:])...)
 	}
 	return kind, err

@@ -137,7 +137,11 @@ func Replay[Out any](c Call, doc bson.Raw, replies codec.Codec[Out]) (out Out, e
 	case r.Digest != "" && c.Digest != "" && r.Digest != c.Digest:
 		err = fmt.Errorf("%w: %q", ErrInputChanged, c.ID)
 	default:
-		if err = replies.Decode(r.Output, &out); err != nil {
+		decode := replies.Decode
+		if r.Operation == "" {
+			decode = replies.DecodeForeign
+		}
+		if err = decode(r.Output, &out); err != nil {
 			var zero Out
 			return zero, fmt.Errorf("%w: record %q: %w", ErrDamaged, c.ID, err)
 		}
@@ -149,10 +153,10 @@ func Replay[Out any](c Call, doc bson.Raw, replies codec.Codec[Out]) (out Out, e
 // was read back, so it equals every replay, and a reply that could not be
 // replayed fails before anything is written.
 func Store[Out any](out Out, replies codec.Codec[Out], rewrite codec.Rewrite) (stored bson.RawValue, replayed Out, err error) {
-	if _, none := any(out).(struct{}); none {
+	if _, none := any(&out).(*struct{}); none {
 		return bson.RawValue{Type: bson.TypeNull}, out, nil
 	}
-	if stored, err = replies.EncodeWith(&out, rewrite); err == nil {
+	if stored, err = replies.EncodeWith(&out, codec.KeepEmpty, rewrite); err == nil {
 		err = replies.Decode(stored, &replayed)
 	}
 	if err != nil {
