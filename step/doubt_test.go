@@ -144,6 +144,6 @@ func TestAnAnswerOverTheLimitIsAFaultNamingTheStep(t *testing.T) {
 	require.ErrorIs(t, err, step.ErrParked)
 	require.ErrorContains(t, err, "step 2 (huge)")
 	require.Equal(t, steprecord.Unkept, s.isIn(steprecord.Parked).Steps[1].Outcome)
-	_, err = s.records.RetryNotDone(t.Context(), callID)
+	_, err = s.records.RetryNotDone(t.Context(), s.isIn(steprecord.Parked))
 	require.ErrorIs(t, err, steprecord.ErrNotAllowed, "it is known to have been done")
 }

@@ -28,7 +28,7 @@ func TestALeaseOutlastsASlowProviderAndATwinGetsTheWinnersReply(t *testing.T) {
 	<-p.reached
 	began := s.isIn(steprecord.Running)
 	twin := later(other.call)
-	_, err := s.records.Abandon(t.Context(), callID)
+	_, err := s.records.Abandon(t.Context(), began)
 	require.ErrorIs(t, err, steprecord.ErrLive)
 	eventually(t, func() bool {
 		run, err := s.records.Get(t.Context(), callID)

@@ -46,15 +46,15 @@ func TestARetryAsNotDoneTakesANewKey(t *testing.T) {
 	b.Next(oncetest.Fault)
 	require.Error(t, s.fails(step.ErrInDoubt))
 	require.Error(t, s.fails(step.ErrParked))
-	_, err := s.records.Retry(t.Context(), callID)
+	_, err := s.records.Retry(t.Context(), s.isIn(steprecord.Parked))
 	require.NoError(t, err)
 	s.sweep()
-	s.isIn(steprecord.Parked)
+	parked := s.isIn(steprecord.Parked)
 
 	s.set("steps.1.resendBy", ago(time.Second))
-	_, err = s.records.Retry(t.Context(), callID)
+	_, err = s.records.Retry(t.Context(), parked)
 	require.ErrorContains(t, err, "may have forgotten its key")
-	_, err = s.records.RetryNotDone(t.Context(), callID)
+	_, err = s.records.RetryNotDone(t.Context(), parked)
 	require.NoError(t, err)
 	s.sweep()
 	s.isFinished()
@@ -62,8 +62,32 @@ func TestARetryAsNotDoneTakesANewKey(t *testing.T) {
 	require.Equal(t, []string{keys[0], keys[0], keys[0], keys[3]}, keys)
 	require.NotEqual(t, keys[0], keys[3])
 	require.Len(t, a.Keys(), 1)
-	_, err = s.records.Retry(t.Context(), callID)
+	_, err = s.records.Retry(t.Context(), parked)
 	require.ErrorIs(t, err, steprecord.ErrNoRun)
+}
+
+func TestAnOperatorActsOnlyOnTheRunAsShown(t *testing.T) {
+	t.Parallel()
+	a, b := newRemote("a", keyed), newRemote("b", keyed)
+	s := openShop(t, oncetest.Database(t), paying(a, b))
+	a.Next(oncetest.Unavailable)
+	b.Next(oncetest.Lost)
+	_, err := s.call()
+	require.Error(t, err)
+	shown, err := s.records.Get(t.Context(), callID)
+	require.NoError(t, err)
+	require.Len(t, shown.Steps, 1)
+
+	// While the operator finds that a was not done, a retry does it, and b too.
+	require.Error(t, s.fails(step.ErrInDoubt))
+	current := s.isIn(steprecord.InDoubt)
+	for _, act := range []func(context.Context, *steprecord.Run) (*steprecord.Run, error){s.records.Retry, s.records.RetryNotDone, s.records.Abandon} {
+		_, err := act(t.Context(), shown)
+		require.ErrorIs(t, err, steprecord.ErrMovedOn)
+	}
+	require.Equal(t, current, s.isIn(steprecord.InDoubt))
+	s.succeeds()
+	require.Len(t, b.Effects(), 1)
 }
 
 func TestOnlyTheStepListOutlivesAbandonmentOrThirtyDays(t *testing.T) {
@@ -74,7 +98,7 @@ func TestOnlyTheStepListOutlivesAbandonmentOrThirtyDays(t *testing.T) {
 		b.Next(oncetest.Lost)
 		require.Error(t, s.fails(step.ErrInDoubt))
 		if state == steprecord.Abandoned {
-			_, err := s.records.Abandon(t.Context(), callID)
+			_, err := s.records.Abandon(t.Context(), s.isIn(steprecord.InDoubt))
 			require.NoError(t, err)
 		} else {
 			s.set("started", ago(steprecord.KeepFor+time.Minute))
@@ -85,7 +109,7 @@ func TestOnlyTheStepListOutlivesAbandonmentOrThirtyDays(t *testing.T) {
 		require.Empty(t, string(run.Input)+string(run.Steps[0].Answer)+string(run.Steps[0].Request))
 		require.Equal(t, state == steprecord.Parked, run.Expires.IsZero())
 		require.Error(t, s.fails(step.ErrParked))
-		_, err := s.records.RetryNotDone(t.Context(), callID)
+		_, err := s.records.RetryNotDone(t.Context(), run)
 		require.ErrorIs(t, err, steprecord.ErrNotAllowed)
 		require.Len(t, b.Keys(), 1)
 	}

@@ -228,7 +228,7 @@ func TestARunThatEndsAfterAnEffectWaitsForAnOperator(t *testing.T) {
 			require.NotContains(t, run.Reason, "secret")
 			require.Zero(t, run.Due)
 
-			_, err := mended.records.Retry(t.Context(), callID)
+			_, err := mended.records.Retry(t.Context(), run)
 			require.NoError(t, err)
 			mended.sweep()
 			mended.isFinished()

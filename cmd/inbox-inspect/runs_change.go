@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +13,7 @@ import (
 // runAction is what an operator may do to a run.
 type runAction struct {
 	done, consequence string
-	do                func(steprecord.Collection, context.Context, string) (*steprecord.Run, error)
+	do                func(steprecord.Collection, context.Context, *steprecord.Run) (*steprecord.Run, error)
 }
 
 func (a *app) runsRetryCommand() *cobra.Command {
@@ -76,15 +75,9 @@ func (a *app) runChangeCommand(name, short string, choose func(stepRun) runActio
 }
 
 func (action runAction) applyTo(ctx context.Context, shown stepRun) error {
-	// Consent was given for the steps that were shown, and the question may have been open for long.
-	current, err := shown.records.runs().Get(ctx, shown.ID)
-	if err == nil && !bytes.Equal(current.Unchanged(), shown.Unchanged()) {
-		return refused(shown.ID, "it has moved on since it was shown; nothing was changed, so look again")
-	}
-	if err == nil {
-		_, err = action.do(shown.records.runs(), ctx, shown.ID)
-	}
-	if errors.Is(err, steprecord.ErrLive) || errors.Is(err, steprecord.ErrNotAllowed) || errors.Is(err, steprecord.ErrNoRun) {
+	_, err := action.do(shown.records.runs(), ctx, shown.Run)
+	if errors.Is(err, steprecord.ErrLive) || errors.Is(err, steprecord.ErrMovedOn) ||
+		errors.Is(err, steprecord.ErrNotAllowed) || errors.Is(err, steprecord.ErrNoRun) {
 		return refused(shown.ID, err)
 	}
 	return err

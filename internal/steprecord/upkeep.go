@@ -47,13 +47,13 @@ func (c Collection) Expire(ctx context.Context, now time.Time) error {
 	}
 	old := bson.M{"started": bson.M{"$lte": now.Add(-KeepFor)}, "erased": bson.M{"$exists": false}}
 	return each(c.find(ctx, old, "started", batch), func(r *Run) error {
-		_, err := c.change(ctx, r.ID, func(r *Run, now time.Time) error {
+		_, err := c.change(ctx, r, func(r *Run, now time.Time) error {
 			if r.erase(now); r.State.Unfinished() && !r.State.NeedsOperator() {
 				r.State, r.Reason = Parked, "it was not finished within 30 days"
 			}
 			return nil
 		})
-		if errors.Is(err, ErrLive) || errors.Is(err, ErrNoRun) {
+		if errors.Is(err, ErrLive) || errors.Is(err, ErrMovedOn) || errors.Is(err, ErrNoRun) {
 			return nil
 		}
 		return err
