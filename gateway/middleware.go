@@ -85,8 +85,7 @@ func (e *exchange) serve() error {
 	case err != nil:
 		return err
 	case reply.Replayed:
-		e.w.Header().Set(ReplayedHeader, "true")
-		reply.Output.write(e.w, nil)
+		return reply.Output.replay(e.w, string(e.id))
 	default:
 		reply.Output.write(e.w, e.last.unstored)
 	}

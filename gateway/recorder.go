@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/oncebox/oncebox/inbox"
 )
 
 // response is what the inbox keeps of a handler's answer.
@@ -21,6 +23,16 @@ type field struct {
 	Values [][]byte `json:"values"`
 	// Added means that the values follow those of outer middleware rather than replace them.
 	Added bool `json:"added,omitempty"`
+}
+
+// replay answers a duplicate, unless its record holds what no run could have recorded.
+func (r response) replay(w http.ResponseWriter, id string) error {
+	if r.Status < http.StatusOK || r.Status >= http.StatusBadRequest {
+		return fmt.Errorf("%w: record %q: its status is %d", inbox.ErrDamagedRecord, id, r.Status)
+	}
+	w.Header().Set(ReplayedHeader, "true")
+	r.write(w, nil)
+	return nil
 }
 
 func (r response) write(w http.ResponseWriter, unstored []field) {
