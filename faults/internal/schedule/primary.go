@@ -17,10 +17,18 @@ func (s *strike) failOver(ctx context.Context, set *cluster.Set, old *servers.Me
 	if err := set.Elected(ctx, old); err != nil {
 		return err
 	}
-	// A secondary would go on reporting its progress to a silent member for 30 seconds, and slow every majority write.
-	set.Peers[old.Addr].Reset()
 	s.measureStall(ctx, time.Now())
 	return nil
+}
+
+// failOverSilence is failOver from a member that has gone silent. A secondary would go on
+// reporting its progress there for 30 seconds, and so slow every majority write.
+func (s *strike) failOverSilence(ctx context.Context, set *cluster.Set, old *servers.Member) error {
+	if err := set.Elected(ctx, old); err != nil {
+		return err
+	}
+	set.Peers[old.Addr].Reset()
+	return s.failOver(ctx, set, old)
 }
 
 func (s *strike) killPrimary(ctx context.Context) (bool, error) {
@@ -36,7 +44,7 @@ func (s *strike) freezePrimary(ctx context.Context) (bool, error) {
 	if err := old.Freeze(); err != nil {
 		return false, err
 	}
-	return true, errors.Join(s.failOver(ctx, set, old), old.Thaw())
+	return true, errors.Join(s.failOverSilence(ctx, set, old), old.Thaw())
 }
 
 func (s *strike) stepDown(ctx context.Context) (bool, error) {
@@ -66,7 +74,7 @@ func (s *strike) rollBack(ctx context.Context) (bool, error) {
 	replication := peers.HoldReplies("getMore", wire.All)
 	cluster.Sleep(ctx, s.around(300*time.Millisecond))
 	peers.BlackHole()
-	err = s.failOver(ctx, set, old)
+	err = s.failOverSilence(ctx, set, old)
 	peers.Reset()
 	replication.Release()
 	peers.Heal()
