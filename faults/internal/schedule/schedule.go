@@ -121,7 +121,7 @@ func (s *strike) run(ctx context.Context, fault *Fault, progress io.Writer) erro
 		note = ", which left no evidence"
 	}
 	for _, stall := range s.Stalls[stalls:] {
-		note += fmt.Sprintf(", stall %.1fs", stall.Took.Seconds())
+		note += fmt.Sprintf(", stall %.1fs (%.1fs charged)", stall.Took.Seconds(), stall.Charged.Seconds())
 	}
 	fmt.Fprintf(progress, "%6.1fs to %6.1fs %8d calls  %s%s\n", began.Seconds(), s.workload.Elapsed().Seconds(), s.workload.Count(), fault.Name, note)
 	return ctx.Err()

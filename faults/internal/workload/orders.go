@@ -31,10 +31,10 @@ type crowd struct {
 	order func(dice) history.Order
 }
 
-func crowds() []crowd {
+func crowds(owners int) []crowd {
 	const pause = 20 * time.Millisecond
 	return []crowd{
-		{300, 0.2, 0, func(d dice) history.Order { return d.onAccounts(d.own) }},
+		{owners, 0.2, 0, func(d dice) history.Order { return d.onAccounts(d.own) }},
 		{4, 30, pause, func(d dice) history.Order { return d.onAccounts(d.quiet) }},
 		{12, 20, 0, func(d dice) history.Order { return d.onAccounts(d.hot) }},
 		{2, 20, pause, dice.chain},
