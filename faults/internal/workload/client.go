@@ -16,10 +16,13 @@ const (
 	patience = time.Second
 	// slowness times the usual latency is the wait on a slow machine, where resending every call would only bury it.
 	slowness = 4
+	// ownersPatience is how many times longer the bulk of the clients mostly wait.
+	ownersPatience = 10
 )
 
 // How often, in a hundred, a client does these things.
 const (
+	hastyRate     = 1
 	lateRate      = 6
 	giveUpRate    = 5
 	cancelRate    = 0.3
@@ -63,7 +66,11 @@ func conclusive(outcome history.Outcome) bool {
 // pursue sends a call until it has an answer or gives up. Arrivals that it leaves behind are still recorded.
 func (c *client) pursue(ctx context.Context, call *history.Call) {
 	outcomes := make(chan history.Outcome, 1)
-	for wait := max(patience, slowness*c.latency()); ctx.Err() == nil; {
+	wait := max(patience, slowness*c.latency())
+	if c.bulk && !c.chance(hastyRate) {
+		wait *= ownersPatience
+	}
+	for ctx.Err() == nil {
 		to := c.choose(c.random.IntN(len(c.silent)))
 		c.send(call, to, outcomes)
 		if call.Kind.Remembered() && c.chance(c.twins) {

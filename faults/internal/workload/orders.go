@@ -19,11 +19,13 @@ const (
 	hotSpell = 10_000
 
 	pursePrefix = "purse-"
+	ownPrefix   = "own-"
 )
 
 // A crowd is clients that make the same sort of call. Each has its own, so that slow calls do not crowd out quick ones.
 type crowd struct {
 	clients int
+	bulk    bool
 	// twins is how often, in a hundred, a call is sent twice at once.
 	twins float64
 	// pause follows each call.
@@ -34,17 +36,17 @@ type crowd struct {
 func crowds(owners int) []crowd {
 	const pause = 20 * time.Millisecond
 	return []crowd{
-		{owners, 0.2, 0, func(d dice) history.Order { return d.onAccounts(d.own) }},
-		{4, 30, pause, func(d dice) history.Order { return d.onAccounts(d.quiet) }},
-		{12, 20, 0, func(d dice) history.Order { return d.onAccounts(d.hot) }},
-		{2, 20, pause, dice.chain},
-		{1, 30, pause, func(d dice) history.Order { return d.add(history.Once, d.name(pursePrefix, quietPurses)) }},
-		{2, 30, pause, func(d dice) history.Order { return d.add(history.Once, pursePrefix+"hot-"+d.spell) }},
-		{4, 10, 0, func(d dice) history.Order { return d.deposit(history.Post, d.quiet()) }},
-		{1, 20, pause, func(d dice) history.Order { return d.deposit(history.Post, d.hot()) }},
-		{1, 20, pause, func(d dice) history.Order { return d.deposit(history.Middleware, d.name(pursePrefix, quietPurses)) }},
-		{4, 20, 0, func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 50)) }},
-		{2, 20, 0, func(d dice) history.Order { return d.deposit(history.Unkeyed, d.name("subscriber-", 50)) }},
+		{clients: owners, twins: 0.05, bulk: true, order: func(d dice) history.Order { return d.onAccounts(d.own) }},
+		{clients: 4, twins: 30, pause: pause, order: func(d dice) history.Order { return d.onAccounts(d.quiet) }},
+		{clients: 12, twins: 20, order: func(d dice) history.Order { return d.onAccounts(d.hot) }},
+		{clients: 2, twins: 20, pause: pause, order: dice.chain},
+		{clients: 1, twins: 30, pause: pause, order: func(d dice) history.Order { return d.add(history.Once, d.name(pursePrefix, quietPurses)) }},
+		{clients: 2, twins: 30, pause: pause, order: func(d dice) history.Order { return d.add(history.Once, pursePrefix+"hot-"+d.spell) }},
+		{clients: 4, twins: 10, order: func(d dice) history.Order { return d.deposit(history.Post, d.quiet()) }},
+		{clients: 1, twins: 20, pause: pause, order: func(d dice) history.Order { return d.deposit(history.Post, d.hot()) }},
+		{clients: 1, twins: 20, pause: pause, order: func(d dice) history.Order { return d.deposit(history.Middleware, d.name(pursePrefix, quietPurses)) }},
+		{clients: 4, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 50)) }},
+		{clients: 2, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Unkeyed, d.name("subscriber-", 50)) }},
 	}
 }
 
@@ -56,7 +58,7 @@ type dice struct {
 
 func (d dice) name(prefix string, among int) string { return prefix + strconv.Itoa(d.IntN(among)) }
 
-func (d dice) own() string { return d.name("own-"+d.client+"-", ownAccounts) }
+func (d dice) own() string { return d.name(ownPrefix+d.client+"-", ownAccounts) }
 
 func (d dice) quiet() string { return d.name("quiet-", quietAccounts) }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/oncebox/oncebox/faults/internal/cluster"
@@ -13,6 +14,9 @@ import (
 // probeAfter lets the calls under way go first. Most entries are free, and a probe would only get in their way.
 const probeAfter = 500 * time.Millisecond
 
+// ownSample bounds the clients' own accounts in a watch. They are committed, and so freed, in large groups.
+const ownSample = 50
+
 // Watch waits for entries to be written again.
 type Watch struct {
 	workload *Workload
@@ -20,13 +24,19 @@ type Watch struct {
 	waiting  map[string]bool
 }
 
-// Watch follows every entry that has a call under way, and so may be held by a
+// Watch follows the entries that have a call under way, and so may be held by a
 // transaction. It sends a probe to each, but anybody's new write shows that an entry is free.
 func (w *Workload) Watch(ctx context.Context) *Watch {
 	watch := &Watch{workload: w, since: w.Elapsed(), waiting: map[string]bool{}}
 	w.mu.Lock()
+	own := 0
 	for call := range w.flying {
 		for _, entry := range call.Entries {
+			if strings.HasPrefix(entry, ownPrefix) {
+				if own++; own > ownSample {
+					continue
+				}
+			}
 			watch.waiting[entry] = true
 		}
 	}
