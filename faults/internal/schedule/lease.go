@@ -38,6 +38,7 @@ func (s *strike) pausePastLease(ctx context.Context) (bool, error) {
 	stop, release := provider.Hold()
 	defer release()
 	releaseFirst()
+	s.workload.Resend(ctx, caught.Call)
 	takenOver := happens(ctx, func() bool {
 		return slices.ContainsFunc(provider.Seen()[from:], func(later history.Sending) bool {
 			return later.Call == caught.Call && later.Instance != caught.Instance && later.Run > caught.At

@@ -85,7 +85,7 @@ func (c *client) pursue(ctx context.Context, call *history.Call) {
 			cluster.Sleep(ctx, time.Duration(c.random.Int64N(int64(10*time.Millisecond))))
 		case <-time.After(wait):
 			wait *= 2
-			c.silent[to].Store(int64(c.Elapsed() + patience))
+			c.silent[to].Store(int64(c.Elapsed() + wait))
 		}
 		if !call.Kind.Remembered() || c.chance(giveUpRate) {
 			return

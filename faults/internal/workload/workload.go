@@ -116,6 +116,14 @@ func (w *Workload) arrive(call *history.Call, send func() history.Result) histor
 	return arrival.Outcome
 }
 
+// Resend sends a call again through the prober, and does not wait for the answer.
+func (w *Workload) Resend(ctx context.Context, number int) {
+	w.mu.Lock()
+	call := w.calls[number]
+	w.mu.Unlock()
+	w.running.Go(func() { _ = w.insist(ctx, call) }) // Finish tries again, and reports
+}
+
 // insist sends a call through the prober until it is answered or refused.
 func (w *Workload) insist(ctx context.Context, call *history.Call) error {
 	return cluster.Await(ctx, "an answer to "+call.String(), func(context.Context) error {
