@@ -45,7 +45,9 @@ func crowds(owners int) []crowd {
 		{clients: 4, twins: 10, order: func(d dice) history.Order { return d.deposit(history.Post, d.quiet()) }},
 		{clients: 1, twins: 20, pause: pause, order: func(d dice) history.Order { return d.deposit(history.Post, d.hot()) }},
 		{clients: 1, twins: 20, pause: pause, order: func(d dice) history.Order { return d.deposit(history.Middleware, d.name(pursePrefix, quietPurses)) }},
-		{clients: 4, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 50)) }},
+		// A run that loses its version starts again, which would hide a runner that has lost its lease.
+		{clients: 4, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 10_000)) }},
+		{clients: 1, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.hot()) }},
 		{clients: 2, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Unkeyed, d.name("subscriber-", 50)) }},
 	}
 }
