@@ -81,7 +81,11 @@ func (c *checker) replies(call *history.Call) {
 		if a.Outcome.Acknowledged() && !a.Reply.Equal(first.Reply) {
 			c.report(EqualReplies, "%v got %+v at %v, and %+v at %v", call.Order, first.Reply, first.Ended, a.Reply, a.Ended)
 		}
-		if a.Outcome == history.Refused && first != nil && wasMade(first, a) {
+		switch {
+		case first == nil:
+		case (a.Outcome == history.Refused || a.Lost) && a.Began+a.Dawdled > first.Ended:
+			c.report(Answered, "%v was answered at %v, yet a twin that ran after that lost or was refused at %v", call.Order, first.Ended, a.Ended)
+		case a.Outcome == history.Refused && a.Reply.States[0].Version >= first.Reply.States[0].Version:
 			c.report(Answered, "%v left %+v, yet was refused at %v on %+v", call.Order, first.Reply.States, a.Ended, a.Reply.States)
 		}
 	}
@@ -91,9 +95,4 @@ func (c *checker) replies(call *history.Call) {
 	case fresh == 0 && first != nil && !call.Doubted() && !call.Kind.HasSteps():
 		c.report(HonestErrors, "%v was replayed, yet every other arrival was told that it changed nothing", call.Order)
 	}
-}
-
-// wasMade reports whether a refusal came after the call's own write, in time or in the entry's versions.
-func wasMade(acknowledged *history.Arrival, refused history.Arrival) bool {
-	return refused.Began > acknowledged.Ended || refused.Reply.States[0].Version >= acknowledged.Reply.States[0].Version
 }

@@ -108,6 +108,9 @@ func TestEachBreachIsFound(t *testing.T) {
 			s.second.Arrivals = append(s.second.Arrivals, s.second.Arrivals[1])
 			s.second.Arrivals[2].Outcome = history.Refused
 		}},
+		"a slow twin told that it lost": {check.Answered, func(s *story) {
+			s.first.Arrivals[1] = history.Arrival{Ended: 100, Result: history.Result{Outcome: history.Failed, Lost: true, Dawdled: 50}}
+		}},
 		"a failure that had committed": {check.HonestErrors, func(s *story) { s.second.Arrivals[0].Outcome = history.Failed }},
 		"an error with no excuse":      {check.HonestErrors, func(s *story) { s.failed.Arrivals[0].Outcome = history.Unexpected }},
 

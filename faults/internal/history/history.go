@@ -127,6 +127,10 @@ type Result struct {
 	Error   string
 	// Cancelled is set if the caller's cancellation ended the arrival.
 	Cancelled bool
+	// Lost is set if the arrival failed for a race that it lost.
+	Lost bool
+	// Dawdled is how long its handler waited before it did anything.
+	Dawdled time.Duration
 }
 
 // Arrival is one sending of a call. Times count from the start of the run, on the driver's clock.

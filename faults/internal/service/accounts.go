@@ -66,6 +66,7 @@ func credit(state *history.State, cents, mark int64) history.State {
 }
 
 func add(ctx context.Context, a *account, in input) (history.Reply, error) {
+	dawdle(ctx)
 	if a.Balance+in.Cents < 0 {
 		return refuse(ctx, a.State)
 	}

@@ -24,6 +24,8 @@ type Request struct {
 	// Cancel makes the caller give up CancelAfter its handler has returned.
 	Cancel      bool
 	CancelAfter time.Duration
+	// Dawdle makes the first run of its handler wait, so that a twin can overtake it.
+	Dawdle time.Duration
 }
 
 // Send makes a call to an instance in this process.
@@ -36,6 +38,7 @@ func (s *Service) Send(request Request) history.Result {
 	w := &watcher{request: request, cancel: cancel}
 	reply, err := s.call(context.WithValue(ctx, watcherKey{}, w), request.Order)
 	result := history.Result{Outcome: outcome(err), Reply: reply.Output, Cancelled: errors.Is(err, context.Canceled)}
+	result.Lost, result.Dawdled = errors.Is(err, inbox.ErrConflict), w.dawdled
 	switch {
 	case reply.Replayed:
 		result.Outcome = history.Replayed
@@ -89,11 +92,19 @@ type watcher struct {
 	request   Request
 	cancel    context.CancelFunc
 	refusedOn []history.State
+	dawdled   time.Duration
 }
 
 type watcherKey struct{}
 
 func unwatched(ctx context.Context) context.Context { return context.WithValue(ctx, watcherKey{}, nil) }
+
+func dawdle(ctx context.Context) {
+	if w, watched := ctx.Value(watcherKey{}).(*watcher); watched && w.dawdled == 0 {
+		time.Sleep(w.request.Dawdle)
+		w.dawdled = w.request.Dawdle
+	}
+}
 
 // refuse notes the states that a refusal rests on, so that it can be checked like a read.
 func refuse(ctx context.Context, states ...history.State) (history.Reply, error) {

@@ -39,6 +39,7 @@ func (p *purses) add(ctx context.Context, id chain.ID, entry string, in input) (
 }
 
 func (p *purses) change(ctx context.Context, entry string, in input) (history.Reply, error) {
+	dawdle(ctx)
 	purse := Document{ID: entry}
 	err := p.collection.FindOne(ctx, bson.M{"_id": entry}).Decode(&purse)
 	if err != nil && !errors.Is(err, mongo.ErrNoDocuments) {

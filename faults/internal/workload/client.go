@@ -23,6 +23,7 @@ const (
 // How often, in a hundred, a client does these things.
 const (
 	hastyRate     = 1
+	dawdleRate    = 40
 	lateRate      = 6
 	giveUpRate    = 5
 	cancelRate    = 0.3
@@ -72,10 +73,14 @@ func (c *client) pursue(ctx context.Context, call *history.Call) {
 	}
 	for ctx.Err() == nil {
 		to := c.choose(c.random.IntN(len(c.silent)))
-		c.send(call, to, outcomes)
+		c.send(call, to, 0, outcomes)
 		if call.Kind.Remembered() && c.chance(c.twins) {
+			var dawdle time.Duration
+			if c.chance(dawdleRate) {
+				dawdle = min(2*c.latency(), patience)
+			}
 			// The twin may land in the same process.
-			c.send(call, c.choose(c.random.IntN(len(c.silent))), outcomes)
+			c.send(call, c.choose(c.random.IntN(len(c.silent))), dawdle, outcomes)
 		}
 		select {
 		case outcome := <-outcomes:
@@ -103,8 +108,8 @@ func (c *client) choose(first int) int {
 	return first
 }
 
-func (c *client) send(call *history.Call, to int, outcomes chan<- history.Outcome) {
-	request := service.Request{Order: call.Order, Cancel: c.chance(cancelRate) || c.Impatient.Load() && c.chance(impatientRate)}
+func (c *client) send(call *history.Call, to int, dawdle time.Duration, outcomes chan<- history.Outcome) {
+	request := service.Request{Order: call.Order, Dawdle: dawdle, Cancel: c.chance(cancelRate) || c.Impatient.Load() && c.chance(impatientRate)}
 	if request.Cancel && c.chance(70) {
 		request.CancelAfter = time.Duration(c.random.ExpFloat64() * float64(10*time.Millisecond))
 	}

@@ -38,6 +38,7 @@ func crowds(owners int) []crowd {
 	return []crowd{
 		{clients: owners, twins: 0.05, bulk: true, order: func(d dice) history.Order { return d.onAccounts(d.own) }},
 		{clients: 4, twins: 30, pause: pause, order: func(d dice) history.Order { return d.onAccounts(d.quiet) }},
+		{clients: 4, twins: 100, pause: pause, order: func(d dice) history.Order { return d.add(history.AddOrLose, d.quiet()) }},
 		{clients: 12, twins: 20, order: func(d dice) history.Order { return d.onAccounts(d.hot) }},
 		{clients: 2, twins: 20, pause: pause, order: dice.chain},
 		{clients: 1, twins: 30, pause: pause, order: func(d dice) history.Order { return d.add(history.Once, d.name(pursePrefix, quietPurses)) }},
