@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/oncebox/oncebox/internal/codec"
 	"github.com/oncebox/oncebox/internal/commit"
@@ -74,9 +75,7 @@ func (c *call[In, Out]) settle(ctx context.Context, try attempt) error {
 			if end == preceded && !patience.Wait(ctx, commit.ContentionLimit) || patience.Waited() > commit.ContentionLimit {
 				try = func(context.Context) (ending, error) { return failed, fmt.Errorf("%s: %w", c.fullName, ErrConflict) }
 			}
-			// A majority read could still show the state that was just replaced.
-			certain = end != void
-			_, err = c.look(ctx, certain)
+			certain, err = c.lookAgain(ctx, end == preceded, result)
 		}
 		c.telemetry.Retry("handler")
 	}
@@ -100,6 +99,18 @@ func (c *call[In, Out]) look(ctx context.Context, certain bool) (lookup.Found, e
 	}
 	c.hold.Observe(found.Entries, began)
 	return found, nil
+}
+
+// lookAgain reads for the next attempt. A plain read is quicker, but may not yet show the write that won.
+func (c *call[In, Out]) lookAgain(ctx context.Context, certain bool, loss error) (wasCertain bool, err error) {
+	found, err := c.look(ctx, certain)
+	winner, known := errors.AsType[*commit.Superseded](loss)
+	behind := func(read *commit.State) bool { return read.ID == winner.By.ID && read.Version < winner.By.Version }
+	if err == nil && c.record == nil && known && slices.ContainsFunc(found.Entries, behind) {
+		certain = true
+		_, err = c.look(ctx, certain)
+	}
+	return certain, err
 }
 
 // take waits for room in the queue and for the entries' turns.
@@ -160,7 +171,7 @@ func (c *call[In, Out]) submit(ctx context.Context, states []*commit.State, job 
 		c.committed = true
 		return final, nil
 	case errors.Is(err, commit.ErrStale):
-		return lost, nil
+		return lost, err
 	case errors.Is(err, commit.ErrRedo):
 		return void, nil
 	case errors.Is(err, commit.ErrGuard) && c.stepRun != nil:

@@ -137,7 +137,7 @@ func (e *Engine) dismissStale(c *contest, stored *State) (back chan struct{}) {
 	if len(stale) == 0 {
 		return nil
 	}
-	e.settle(ErrStale, stale...)
+	e.settle(&Superseded{stored}, stale...)
 	c.awaited, c.back = len(slices.DeleteFunc(returning, (*Job).Pending)), make(chan struct{})
 	if c.awaited == 0 {
 		close(c.back)

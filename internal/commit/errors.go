@@ -32,6 +32,14 @@ var (
 	ErrGuard = errors.New("a guarded write found another state")
 )
 
+// Superseded is [ErrStale] where the state that won is known. It may not be durable yet.
+type Superseded struct{ By *State }
+
+func (s *Superseded) Error() string { return ErrStale.Error() }
+
+// Unwrap returns [ErrStale].
+func (s *Superseded) Unwrap() error { return ErrStale }
+
 // errMismatch is a group's form of ErrStale and ErrGuard: the server gives only a count.
 var errMismatch = errors.New("fewer documents matched than were written")
 

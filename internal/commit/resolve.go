@@ -141,7 +141,7 @@ func (e *Engine) weed(ctx context.Context, t *trouble) (bool, error) {
 	roots = slices.DeleteFunc(roots, func(r root) bool { return r.state.Same(ReadState(r.state.ID, stored[r.state.ID])) })
 	for _, r := range roots {
 		e.noteLoss(r.state.ID)
-		e.finish(ErrStale, r.job)
+		e.finish(&Superseded{ReadState(r.state.ID, stored[r.state.ID])}, r.job)
 	}
 	t.jobs = pending(t.jobs)
 	return len(roots) > 0, nil
