@@ -37,7 +37,8 @@ func Default[In, Out any](c *Component, name string) *Operation[In, Out] {
 	case "enumerate":
 		return bind(c, name, manifest.Observation, manifest.ScopeEntries, answerViews(c, name, (*call[In, Out]).observe))
 	case "ensure":
-		return bind(c, name, manifest.Effect, manifest.ScopeEntry, answerViews(c, name, (*call[In, Out]).ensure))
+		replies, _ := codec.For[Out](&c.stored) // answerViews reports the error
+		return bind(c, name, manifest.Effect, manifest.ScopeEntry, answerViews(c, name, ensuring[In, Out](namesOf(c.manifest.Entity, replies.Fields()))))
 	case "assign":
 		return bind(c, name, manifest.Assignment, manifest.ScopeChangeset, assign(newForm[In](c, name),
 			func(_ context.Context, set *In, in In) (*Out, error) { *set = in; return nil, nil }))

@@ -15,12 +15,14 @@ import (
 // Effect binds a handler that acts on one entry without changing it. A missing
 // entry is first created, from the manifest's blank and the request's Initial.
 func Effect[E, In, Out any](c *Component, name string, handler func(ctx context.Context, entity *E, in In) (Out, error)) *Operation[In, Out] {
-	return bind(c, name, manifest.Effect, manifest.ScopeEntry, overStates(newForm[E](c, name), (*call[In, Out]).ensure, first(handler)))
+	f := newForm[E](c, name)
+	return bind(c, name, manifest.Effect, manifest.ScopeEntry, overStates(f, ensuring[In, Out](f.names), first(handler)))
 }
 
 // EffectOnEntries is [Effect] for the request's Entries. The missing ones are created together.
 func EffectOnEntries[E, In, Out any](c *Component, name string, handler func(ctx context.Context, entities []*E, in In) (Out, error)) *Operation[In, Out] {
-	return bind(c, name, manifest.Effect, manifest.ScopeEntries, overStates(newForm[E](c, name), (*call[In, Out]).ensure, handler))
+	f := newForm[E](c, name)
+	return bind(c, name, manifest.Effect, manifest.ScopeEntries, overStates(f, ensuring[In, Out](f.names), handler))
 }
 
 // StatelessEffect binds a handler that has no entry, and acts by calling other operations or emitting events.
@@ -62,8 +64,12 @@ func (c *call[In, Out]) finish(ctx context.Context, handler func(context.Context
 	return c.engine.Commit(ctx, writes...)
 }
 
+func ensuring[In, Out any](n names) source[In, Out] {
+	return func(c *call[In, Out], ctx context.Context) ([]*commit.State, error) { return c.ensure(ctx, n) }
+}
+
 // ensure returns the request's entries, after creating those that are missing.
-func (c *call[In, Out]) ensure(ctx context.Context) (ensured []*commit.State, err error) {
+func (c *call[In, Out]) ensure(ctx context.Context, n names) (ensured []*commit.State, err error) {
 	initial, err := c.initialValues()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: Initial: %w", c.fullName, ErrInvalid, err)
@@ -77,7 +83,7 @@ func (c *call[In, Out]) ensure(ctx context.Context) (ensured []*commit.State, er
 		ensured = ensured[:0]
 		for _, state := range states {
 			if state.Doc == nil && c.request.Version == 0 {
-				change, err := c.creation(state, initial)
+				change, err := c.creation(state, initial, n)
 				if err != nil {
 					return c.unwritten(ctx, states, err)
 				}
@@ -96,13 +102,13 @@ func (c *call[In, Out]) ensure(ctx context.Context) (ensured []*commit.State, er
 	return ensured, err
 }
 
-func (c *call[In, Out]) creation(missing *commit.State, initial bson.Raw) (commit.Change, error) {
+func (c *call[In, Out]) creation(missing *commit.State, initial bson.Raw, n names) (commit.Change, error) {
 	schema := c.manifest.Entity.Schema
-	view := schema.Tidy(document.Value(document.Overlay(c.blankView(missing.ID), initial)))
+	view := schema.Tidy(document.Value(document.Overlay(c.blankView(missing.ID), renamed(initial, n.toDeclared))))
 	if err := schema.Check(view); err != nil {
 		return commit.Change{}, invalidEntity(missing.ID, err)
 	}
-	return c.successor(missing, view.Value, c.engine.Now())
+	return c.successor(missing, renamed(view.Value, n.toStored), c.engine.Now())
 }
 
 func (c *call[In, Out]) initialValues() (bson.Raw, error) {

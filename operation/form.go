@@ -20,13 +20,27 @@ import (
 type form[E any] struct {
 	entity *manifest.Entity
 	codec  codec.Codec[E]
-	// Where the manifest uses a field's json name and its bson tag gives another.
-	toDeclared, toStored map[string]string
-	system               []codec.Field
+	names
+	system []codec.Field
+	// blank has the values that a new entity starts with, under their stored names.
+	blank bson.Raw
+}
+
+// names maps the fields where the manifest uses the json name and the bson tag gives another.
+type names struct{ toDeclared, toStored map[string]string }
+
+func namesOf(entity *manifest.Entity, fields []codec.Field) names {
+	n := names{map[string]string{}, map[string]string{}}
+	for _, field := range fields {
+		if entity != nil && !isSystem(field.Name) && entity.Schema.Property(field.Name) == nil && entity.Schema.Property(field.JSONName) != nil {
+			n.toDeclared[field.Name], n.toStored[field.JSONName] = field.JSONName, field.Name
+		}
+	}
+	return n
 }
 
 func newForm[E any](c *Component, operation string) *form[E] {
-	f := &form[E]{entity: c.manifest.Entity, toDeclared: map[string]string{}, toStored: map[string]string{}}
+	f := &form[E]{entity: c.manifest.Entity}
 	var err error
 	if f.codec, err = codec.For[E](&c.stored); err != nil || f.entity == nil {
 		c.report(operation, err)
@@ -38,10 +52,10 @@ func newForm[E any](c *Component, operation string) *form[E] {
 	for _, field := range f.codec.Fields() {
 		if isSystem(field.Name) {
 			f.system = append(f.system, field)
-		} else if f.entity.Schema.Property(field.Name) == nil && f.entity.Schema.Property(field.JSONName) != nil {
-			f.toDeclared[field.Name], f.toStored[field.JSONName] = field.JSONName, field.Name
 		}
 	}
+	f.names = namesOf(f.entity, f.codec.Fields())
+	f.blank = renamed(c.blankView(""), f.toStored)
 	c.report(operation, checkNames("entity", f.entity.Schema, f.codec.Fields()))
 	return f
 }
@@ -99,10 +113,11 @@ func (f *form[E]) close(o *opened[E]) (view bson.Raw, err error) {
 		return nil, invalidEntity(o.state.ID, errors.New("a handler cannot change the id; to choose ids, declare the entity `associated`"))
 	}
 	view, err = f.merge(o, o.before, o.after)
-	if err == nil {
+	if err == nil && !f.dropsBlank(o.view, view) {
 		return view, nil
 	}
-	// omitempty may have removed a required field that the handler brought to zero.
+	// omitempty may have removed a field that the handler brought to zero, and
+	// that is required, or whose absence a reader would take for its starting value.
 	var was E
 	if f.codec.Decode(document.Value(o.view), &was) == nil {
 		before, beforeErr := f.encode(&was, codec.KeepZero)
@@ -111,7 +126,19 @@ func (f *form[E]) close(o *opened[E]) (view bson.Raw, err error) {
 			return view, nil
 		}
 	}
-	return nil, invalidEntity(o.state.ID, err)
+	if err != nil {
+		return nil, invalidEntity(o.state.ID, err)
+	}
+	return view, nil
+}
+
+func (f *form[E]) dropsBlank(stored, view bson.Raw) bool {
+	for name := range document.Members(f.blank) {
+		if !isSystem(string(name)) && document.Get(view, string(name)).Type == 0 && document.Get(stored, string(name)).Type != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (f *form[E]) merge(o *opened[E], before, after bson.Raw) (bson.Raw, error) {

@@ -218,3 +218,46 @@ func TestTypesANestedFieldThatMissesItsPropertyByCaseIsRefused(t *testing.T) {
 	operation.Transition(c, "run", func(context.Context, *Limited, struct{}) (bool, error) { return true, nil })
 	mentions(t, c.Start(t.Context()), "limits.dailymax", `json:"dailyMax"`)
 }
+
+const startingManifest = `
+name: things
+entity:
+  properties:
+    credit: {type: integer}
+    active: {type: boolean, default: true}
+  blank: {credit: 100}
+operations:
+  run: {}
+`
+
+func TestTypesAZeroThatReplacesAStartingValueIsStored(t *testing.T) {
+	t.Parallel()
+	type Sparse struct {
+		ID     string
+		Credit int  `json:"credit,omitempty"`
+		Active bool `json:"active,omitempty"`
+	}
+	db := oncetest.Database(t)
+	c := component(t, db, startingManifest)
+	run := operation.Transition(c, "run", func(_ context.Context, e *Sparse, _ struct{}) (string, error) {
+		e.Credit, e.Active = 0, false
+		return e.ID, nil
+	})
+	start(t, c)
+	doc := stored(t, db, "default_things", must(run.Call(t.Context(), on(""), struct{}{})))
+	equal(t, "stored", relaxed(doc.Lookup("credit"))+relaxed(doc.Lookup("active")), "0false")
+}
+
+func TestTypesAnEffectCreatesItsEntryUnderTheStoredNames(t *testing.T) {
+	t.Parallel()
+	type Tagged struct {
+		Credit int `json:"credit" bson:"credit_cents"`
+	}
+	c := component(t, oncetest.Database(t), startingManifest)
+	run := operation.Effect(c, "run", func(_ context.Context, e *Tagged, _ struct{}) (int, error) { return e.Credit, nil })
+	ensure := operation.Default[struct{}, Tagged](c, "ensure")
+	start(t, c)
+	equal(t, "from the blank", must(run.Call(t.Context(), on("a"), struct{}{})), 100)
+	equal(t, "from Initial", must(run.Call(t.Context(), operation.Request{Entry: "b", Initial: Tagged{7}}, struct{}{})), 7)
+	equal(t, "ensured", must(ensure.Call(t.Context(), on("c"), struct{}{})).Credit, 100)
+}
