@@ -228,3 +228,38 @@ func TestASlowCallbackIsNotTakenForDead(t *testing.T) {
 		t.Fatalf("%d runs, %v", slow.runs.Load(), err)
 	}
 }
+
+func TestACallbackWhoseSessionIsEndedMidCommandIsRerun(t *testing.T) {
+	t.Parallel()
+	s, proxy := openProxiedShop(t, oncetest.Database(t))
+	killed := proxy.Rewrite("insert", 1, func(bson.D) bson.D {
+		return bson.D{{Key: "ok", Value: 0}, {Key: "code", Value: 11601}, {Key: "errmsg", Value: "operation was interrupted"}}
+	})
+	_, err := s.place(t.Context(), "one", "a", nil)
+	if err != nil || killed.Fired() != 1 || s.runs.Load() != 2 {
+		t.Fatalf("%d runs after %d interruptions: %v", s.runs.Load(), killed.Fired(), err)
+	}
+	s.holds(t, 1, 1)
+}
+
+func TestARefusalIsRerunIfAnElectionFollowedIt(t *testing.T) {
+	t.Parallel()
+	s, proxy := openProxiedShop(t, oncetest.Database(t))
+	elected, errSoldOut := bson.ObjectID{0x7f, 0xff, 0xff, 0xff, 0xff}, errors.New("sold out")
+	_, err := s.place(t.Context(), "one", "a", func(context.Context) error {
+		if s.runs.Load() > 1 {
+			return nil
+		}
+		proxy.Rewrite("hello", wire.All, func(reply bson.D) bson.D {
+			for i, member := range reply {
+				if member.Key == "electionId" {
+					reply[i].Value = elected
+				}
+			}
+			return reply
+		})
+		return errSoldOut
+	})
+	is(t, err, nil)
+	s.holds(t, 1, 1)
+}

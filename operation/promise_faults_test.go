@@ -239,3 +239,36 @@ func TestCommandsForACall(t *testing.T) {
 		}
 	}
 }
+
+func TestCallsWaitingForAConnectionOutliveAReset(t *testing.T) {
+	t.Parallel()
+	db, proxy := oncetest.Database(t), must(wire.Start(oncetest.URI(t)))
+	t.Cleanup(proxy.Close)
+	narrow := oncetest.Connect(t, db, proxy.Options().SetMaxPoolSize(1))
+	instances := []*pots{startPots(t, narrow), startPots(t, narrow), startPots(t, narrow)}
+	for round := range 5 {
+		held := proxy.HoldReplies("aggregate", 1)
+		go func() { <-held.Hit(); proxy.Reset(); held.Release() }()
+		for i, r := range together(len(instances), func(i int) (Pot, error) { return instances[i].add.Call(t.Context(), on(fmt.Sprint(i)), Add{Cents: 1}) }) {
+			ok(t, r.err)
+			equal(t, fmt.Sprint("balance ", i), r.reply.Balance, int64(round+1))
+		}
+	}
+}
+
+func TestAnEntityWithVeryManyChangedFieldsCommits(t *testing.T) {
+	t.Parallel()
+	const fields = 30_000
+	db := oncetest.Database(t)
+	c := component(t, db, anyManifest)
+	run := operation.Transition(c, "run", func(_ context.Context, entity *map[string]any, value int) (struct{}, error) {
+		for i := range fields {
+			(*entity)[fmt.Sprint("f", i)] = value
+		}
+		return struct{}{}, nil
+	})
+	start(t, c)
+	must(run.Call(t.Context(), on("a"), 1))
+	must(run.Call(t.Context(), on("a"), 2))
+	equal(t, "a field", stored(t, db, "tea_pots", "a").Lookup("f29999").AsInt64(), 2)
+}

@@ -49,6 +49,9 @@ const (
 	codeCommandNotSupported = 115
 	codeNoSuchTransaction   = 251
 	codeDuplicateKey        = 11000
+	codeInterrupted         = 11601
+	codeQueryPlanKilled     = 175
+	codeCursorKilled        = 237
 
 	labelTransient = "TransientTransactionError"
 )
@@ -114,6 +117,11 @@ func interrupted(err error) bool {
 func Passing(err error) bool {
 	if errors.Is(err, mongo.ErrClientDisconnected) {
 		return false
+	}
+	// Those waiting for a connection when the driver clears its pool get an error with no label.
+	var cleared interface{ Retryable() bool }
+	if errors.As(err, &cleared) && cleared.Retryable() {
+		return true
 	}
 	return interrupted(err) || hasLabel(err, labelTransient) || hasLabel(err, "RetryableWriteError") ||
 		hasLabel(err, "RetryableError") || HasCode(err, passingCodes...)

@@ -10,6 +10,9 @@ import (
 	"github.com/oncebox/oncebox/internal/document"
 )
 
+// maxPaths is where an entity is replaced whole, since the server's time for an update grows with the square of its paths.
+const maxPaths = 1000
+
 // statement is one write of a transaction, and the job to ask about it if it fails.
 type statement struct {
 	Write
@@ -72,7 +75,11 @@ func (e *Engine) entityWrite(change Change) Write {
 
 	var removed []string
 	operators := document.New(96).Open("$set")
+	paths := 0
 	for name, value := range document.Changes(before, after) {
+		if paths++; paths > maxPaths {
+			return Update(e.Name, filter, after)
+		}
 		if value.Type == 0 {
 			removed = append(removed, string(name))
 		} else if string(name) != UpdatedField {

@@ -54,7 +54,8 @@ func (e *Engine) Transact(ctx context.Context, callback func(context.Context) ([
 		case HasCode(err, codeWriteConflict):
 			limit, exhausted = ContentionLimit, ErrConflict
 			e.sessions.blockedFor(patience.Waited())
-		case hasLabel(err, labelTransient) || HasCode(err, codeNoSuchTransaction) || ours && Passing(err):
+		case HasCode(err, codeNoSuchTransaction, codeInterrupted, codeQueryPlanKilled, codeCursorKilled): // taken for dead, and ended
+		case hasLabel(err, labelTransient) || ours && Passing(err):
 		default:
 			return verdict(err)
 		}
