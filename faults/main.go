@@ -43,7 +43,7 @@ func drive(ctx context.Context) error {
 	var c cluster.Cluster
 	seed := flag.Uint64("seed", 1, "decides the order of the faults and each client's calls")
 	duration := flag.Duration("for", time.Minute, "how long to run; the run goes on until every fault has fired")
-	owners := flag.Uint("clients", 300, "clients with accounts of their own; more make larger groups, and more calls")
+	extra := flag.Uint("extra", 100, "extra clients whose calls seldom conflict; thousands make for large groups and many calls")
 	flag.BoolVar(&c.Sharded, "sharded", false, "run on two shards behind mongos, with chunks moving")
 	flag.BoolVar(&c.Verbose, "v", false, "print the services' logs")
 	only := regexp.MustCompile("")
@@ -57,7 +57,7 @@ func drive(ctx context.Context) error {
 	if err := c.Start(ctx); err != nil {
 		return err
 	}
-	clients := workload.Start(ctx, &c, *seed, int(*owners))
+	clients := workload.Start(ctx, &c, *seed, int(*extra))
 	faults := schedule.New(&c, clients)
 	if err := faults.Keep(only); err != nil {
 		return err

@@ -21,6 +21,8 @@ const arrivalLimit = 20 * time.Second
 // Request is one arrival of a call.
 type Request struct {
 	history.Order
+	// Apart sends it to a second instance of the component in the process, whose groups few contended calls join.
+	Apart bool
 	// Cancel makes the caller give up CancelAfter its handler has returned.
 	Cancel      bool
 	CancelAfter time.Duration
@@ -36,7 +38,7 @@ func (s *Service) Send(request Request) history.Result {
 	ctx, cancel := context.WithTimeout(context.Background(), arrivalLimit)
 	defer cancel()
 	w := &watcher{request: request, cancel: cancel}
-	reply, err := s.call(context.WithValue(ctx, watcherKey{}, w), request.Order)
+	reply, err := s.call(context.WithValue(ctx, watcherKey{}, w), request.Order, request.Apart)
 	result := history.Result{Outcome: outcome(err), Reply: reply.Output, Cancelled: errors.Is(err, context.Canceled)}
 	result.Lost, result.Dawdled = errors.Is(err, inbox.ErrConflict), w.dawdled
 	switch {
@@ -54,7 +56,11 @@ func (s *Service) Send(request Request) history.Result {
 	return result
 }
 
-func (s *Service) call(ctx context.Context, order history.Order) (inbox.Reply[history.Reply], error) {
+func (s *Service) call(ctx context.Context, order history.Order, apart bool) (inbox.Reply[history.Reply], error) {
+	accounts := s.accounts
+	if apart {
+		accounts = s.apart
+	}
 	request := operation.Request{ID: chain.Of("faults", strconv.Itoa(order.Number))}
 	in := inputOf(order)
 	if order.Kind == history.Transfer {
@@ -66,10 +72,10 @@ func (s *Service) call(ctx context.Context, order history.Order) (inbox.Reply[hi
 	case history.Once:
 		return s.purses.add(ctx, request.ID, request.Entry, in)
 	case history.Label:
-		reply, err := s.accounts.label.Do(ctx, request, in)
+		reply, err := accounts.label.Do(ctx, request, in)
 		return inbox.Reply[history.Reply]{Output: history.Reply{States: []history.State{reply.Output}}, Replayed: reply.Replayed}, err
 	}
-	return s.accounts.replying[order.Kind].Do(ctx, request, in)
+	return accounts.replying[order.Kind].Do(ctx, request, in)
 }
 
 // outcome takes an error at its documented word.

@@ -59,9 +59,9 @@ func (r Routes) DialContext(ctx context.Context, network, address string) (net.C
 type Service struct {
 	Client *mongo.Client
 
-	accounts *accounts
-	purses   *purses
-	door     door
+	accounts, apart *accounts
+	purses          *purses
+	door            door
 }
 
 // Start connects an instance.
@@ -79,14 +79,18 @@ func Start(ctx context.Context, config Config) (*Service, error) {
 		log = zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Str("instance", config.Name).Logger()
 	}
 	db := client.Database(Database)
-	component := operation.NewComponent(db, declared, operation.Config{Logger: log, Steps: step.Config{Keys: [][]byte{config.StepKey}}})
+	bind := func() *accounts {
+		component := operation.NewComponent(db, declared, operation.Config{Logger: log, Steps: step.Config{Keys: [][]byte{config.StepKey}}})
+		return bindAccounts(component, newPayments(config.Provider, config.Name))
+	}
 	s := &Service{
 		Client:   client,
-		accounts: bindAccounts(component, newPayments(config.Provider, config.Name)),
+		accounts: bind(),
+		apart:    bind(),
 		purses:   &purses{collection: db.Collection(Purses)},
 	}
 	s.purses.box, err = inbox.Open(ctx, s.purses.collection, inbox.Config{Logger: log, Retention: 24 * time.Hour})
-	if err := errors.Join(err, component.Start(ctx)); err != nil {
+	if err := errors.Join(err, s.accounts.Start(ctx), s.apart.Start(ctx)); err != nil {
 		return nil, err
 	}
 	if config.Broker != "" {

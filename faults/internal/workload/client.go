@@ -68,7 +68,7 @@ func conclusive(outcome history.Outcome) bool {
 func (c *client) pursue(ctx context.Context, call *history.Call) {
 	outcomes := make(chan history.Outcome, 1)
 	wait := max(patience, slowness*c.latency())
-	if c.bulk && !c.chance(hastyRate) {
+	if c.apart || c.bulk && !c.chance(hastyRate) {
 		wait *= ownersPatience
 	}
 	for ctx.Err() == nil {
@@ -109,7 +109,7 @@ func (c *client) choose(first int) int {
 }
 
 func (c *client) send(call *history.Call, to int, dawdle time.Duration, outcomes chan<- history.Outcome) {
-	request := service.Request{Order: call.Order, Dawdle: dawdle, Cancel: c.chance(cancelRate) || c.Impatient.Load() && c.chance(impatientRate)}
+	request := service.Request{Order: call.Order, Apart: c.apart, Dawdle: dawdle, Cancel: c.chance(cancelRate) || c.Impatient.Load() && c.chance(impatientRate)}
 	if request.Cancel && c.chance(70) {
 		request.CancelAfter = time.Duration(c.random.ExpFloat64() * float64(10*time.Millisecond))
 	}

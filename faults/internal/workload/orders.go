@@ -25,7 +25,8 @@ const (
 // A crowd is clients that make the same sort of call. Each has its own, so that slow calls do not crowd out quick ones.
 type crowd struct {
 	clients int
-	bulk    bool
+	// bulk clients are patient, and those apart share no groups with the contended calls.
+	bulk, apart bool
 	// twins is how often, in a hundred, a call is sent twice at once.
 	twins float64
 	// pause follows each call.
@@ -33,10 +34,11 @@ type crowd struct {
 	order func(dice) history.Order
 }
 
-func crowds(owners int) []crowd {
+func crowds(extra int) []crowd {
 	const pause = 20 * time.Millisecond
 	return []crowd{
-		{clients: owners, twins: 0.05, bulk: true, order: func(d dice) history.Order { return d.onAccounts(d.own) }},
+		{clients: 200, twins: 0.05, bulk: true, order: func(d dice) history.Order { return d.onAccounts(d.own) }},
+		{clients: extra, bulk: true, apart: true, order: func(d dice) history.Order { return d.onAccounts(d.own) }},
 		{clients: 4, twins: 30, pause: pause, order: func(d dice) history.Order { return d.onAccounts(d.quiet) }},
 		{clients: 4, twins: 100, pause: pause, order: func(d dice) history.Order { return d.add(history.AddOrLose, d.quiet()) }},
 		{clients: 12, twins: 20, order: func(d dice) history.Order { return d.onAccounts(d.hot) }},

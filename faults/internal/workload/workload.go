@@ -38,12 +38,12 @@ type Workload struct {
 	usual time.Duration
 }
 
-// Start sets the clients going, of which so many are owners of accounts that no other client uses.
-func Start(ctx context.Context, c *cluster.Cluster, seed uint64, owners int) *Workload {
+// Start sets the clients going, with so many extra ones whose calls seldom conflict.
+func Start(ctx context.Context, c *cluster.Cluster, seed uint64, extra int) *Workload {
 	w := &Workload{cluster: c, began: time.Now(), silent: make([]atomic.Int64, len(c.Instances)), flying: map[*history.Call]int{}}
 	ctx, w.stop = context.WithCancel(ctx)
 	seeds, clients := rand.New(rand.NewPCG(seed, 0)), 0
-	for _, crowd := range crowds(owners) {
+	for _, crowd := range crowds(extra) {
 		for range crowd.clients {
 			client := &client{w, crowd, strconv.Itoa(clients), rand.New(rand.NewPCG(seed, seeds.Uint64()))}
 			w.running.Go(func() { client.run(ctx) })
