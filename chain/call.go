@@ -34,6 +34,8 @@ type Call struct {
 	Retried bool
 	// Hops counts the calls that led here through other processes.
 	Hops int
+	// Claimed marks Hops that a client stated, and that nobody has checked.
+	Claimed bool
 	// Leaving, if set, runs before each call that this run makes.
 	Leaving func(context.Context) error
 
@@ -82,6 +84,9 @@ func Next(ctx context.Context, stated ID, target Target) (ID, error) {
 		if err := call.Leaving(ctx); err != nil {
 			return "", err
 		}
+	}
+	if target.Once {
+		Acting(ctx)
 	}
 	if stated != "" || call.ID == "" {
 		return stated, nil

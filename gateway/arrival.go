@@ -20,6 +20,8 @@ type arrival struct {
 	*http.Request
 	body []byte
 	id   chain.ID
+	// watch is set on a route that is not `once`.
+	watch *chain.Watch
 }
 
 type callerKey struct{}
@@ -54,10 +56,13 @@ func (c *Config) admit(w http.ResponseWriter, r *http.Request, once bool) (arriv
 	if _, err := body.ReadFrom(rest); err != nil {
 		return arrival{}, c.unreadable(err)
 	}
-	a := arrival{Request: r.WithContext(ctx), body: body.Bytes()}
+	a := arrival{body: body.Bytes()}
 	if !once {
 		// Each arrival is a call of its own, and may call `once` operations.
 		a.id = chain.New()
+		ctx, a.watch = chain.Watching(ctx)
+	}
+	if a.Request = r.WithContext(ctx); !once {
 		return a, nil
 	}
 	key, err := c.key(r.Header, a.body)

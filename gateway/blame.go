@@ -7,18 +7,18 @@ import (
 	"strings"
 
 	"github.com/oncebox/oncebox/internal/schema"
-	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/operation"
 )
 
 // explain shows an operation's error, with what the caller did wrong in the terms of their own request.
-func (h *handler) explain(err error, r *http.Request, input []byte) Problem {
+// acted means that the handler of a route that is not `once` made calls which may have changed state.
+func (h *handler) explain(err error, r *http.Request, input []byte, acted bool) Problem {
 	problem := problemOf(err, r, h.repeatable(r))
 	// The runtime puts an operation's name before its errors, so those of a nested call start with another.
-	text, direct := strings.CutPrefix(err.Error(), h.operation.FullName()+": ")
+	text, _ := strings.CutPrefix(err.Error(), h.operation.FullName()+": ")
 	switch {
-	case problem.retry && !direct && h.declared.Type == manifest.Effect && !h.repeatable(r):
-		// An effect acts through calls, and a retry would make its earlier ones again.
+	case problem.retry && acted:
+		// A retry would make them again.
 		return *inDoubt()
 	case problem.Reason == reasonInvalid:
 		if detail, own := strings.CutPrefix(text, operation.ErrInvalid.Error()+": "); own {

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
 )
 
@@ -37,6 +38,9 @@ func (d *delivery) deliver() (*http.Response, error) {
 		return nil, err
 	}
 	carry(ctx, d.request.Header)
+	if !isSafe(d.request.Method) {
+		chain.Acting(ctx)
+	}
 	end := time.Now().Add(cmp.Or(d.RetryFor, DefaultRetryFor))
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(end) {
 		end = deadline

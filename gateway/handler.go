@@ -53,7 +53,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = h.call(w, a, input)
 	}
 	if err != nil {
-		h.fail(w, r, h.explain(err, r, input), err)
+		h.fail(w, r, h.explain(err, r, input, a.watch.Acted()), err)
 	}
 }
 

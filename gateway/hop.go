@@ -50,5 +50,5 @@ func continued(ctx context.Context, header http.Header) (context.Context, error)
 	if err != nil {
 		return nil, invalid("the %s header is not a count of hops", hopsHeader)
 	}
-	return chain.Serve(ctx, &chain.Call{Operation: "the remote caller", Hops: int(hops), Retried: header[retriedHeader] != nil}), nil
+	return chain.Serve(ctx, &chain.Call{Operation: "the remote caller", Hops: int(hops), Claimed: true, Retried: header[retriedHeader] != nil}), nil
 }

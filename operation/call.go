@@ -61,7 +61,7 @@ func (c *call[In, Out]) admit(ctx context.Context, input func() (In, error)) (er
 	if err := c.identify(ctx); err != nil {
 		return err
 	}
-	if err := c.gate.Enter(chain.Serving(ctx) != nil); err != nil {
+	if ctx, err = c.enter(ctx); err != nil {
 		return fmt.Errorf("%s: %w", c.fullName, err)
 	}
 	defer c.gate.Leave()

@@ -76,19 +76,28 @@ func join(ctx context.Context, draft *commit.Draft, entry, name string, payload 
 	if row.Payload, err = encode(payload); err != nil {
 		return err
 	}
-	if call := chain.Serving(ctx); call != nil {
+	call := chain.Serving(ctx)
+	if call != nil {
+		if err := call.MayEmit(); err != nil {
+			return err
+		}
 		row.Hops = call.Hops
 	}
 	row.Traceparent, row.Tracestate = traceOf(ctx)
 
 	local := commit.Attached[localState](engine)
 	local.awaitCollection(ctx, engine)
-	row.Stream, row.Position = local.place(draft, row.ID)
+	run := commit.Slot(draft, &emitter{stream: event.CallStream(row.ID)})
+	row.Stream, row.Position = run.stream, run.nextPosition()
+	recorded := commit.InTransaction(ctx)
 	return draft.Add(func(changes []commit.Change) ([]commit.Write, error) {
 		row := row // a part may be called again, with other changes
 		if at := slices.IndexFunc(changes, func(c commit.Change) bool { return entry == "" || c.After.ID == entry }); at >= 0 {
 			state := changes[at].After
 			row.Entry, row.Stream, row.Version = state.ID, event.EntryStream(state.ID), state.Version
+		}
+		if len(changes) == 0 && !recorded && call != nil {
+			row.Alias = run.alias(call, &row)
 		}
 		write, stream := commit.Insert(engine.Name+event.Suffix, row.Document()), row.Stream
 		write.Committed = func() { local.wake(stream) }

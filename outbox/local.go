@@ -2,11 +2,8 @@ package outbox
 
 import (
 	"context"
-	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
-	"weak"
 
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
@@ -20,15 +17,8 @@ const creationWait = 2 * time.Second
 type localState struct {
 	creation sync.Once
 	created  <-chan struct{}
-	// calls maps a weak pointer to each draft that has emitted to its *emitter.
-	calls sync.Map
 	// listeners holds the *wakeups of each relay at work.
 	listeners sync.Map
-}
-
-type emitter struct {
-	stream  string
-	emitted atomic.Int64
 }
 
 // awaitCollection creates the outbox on first need. It does so outside the
@@ -52,17 +42,6 @@ func (l *localState) awaitCollection(ctx context.Context, engine *commit.Engine)
 
 func storeOf(engine *commit.Engine) event.Store {
 	return event.Open(engine.Database(), engine.Name+event.Suffix)
-}
-
-// place returns the call's own stream and the event's position in the call.
-func (l *localState) place(draft *commit.Draft, id string) (stream string, position int64) {
-	key := weak.Make(draft)
-	value, known := l.calls.LoadOrStore(key, &emitter{stream: event.CallStream(id)})
-	if !known {
-		runtime.AddCleanup(draft, l.calls.Delete, any(key))
-	}
-	call := value.(*emitter)
-	return call.stream, call.emitted.Add(1) - 1
 }
 
 func (l *localState) wake(stream string) {

@@ -100,12 +100,24 @@ func (t *term) takeUp(life, wanted context.Context, page event.Page) (stream str
 			rows = rows[:at]
 		}
 		delete(t.held, stream)
-		t.inHand[stream] = cut
-		rows = slices.Clone(rows) // or a slow stream would keep its whole page alive
+		taken := share(rows)
+		t.inHand[stream] = cut || taken < len(rows)
+		rows = slices.Clone(rows[:taken]) // or a slow stream would keep its whole page alive
 		t.bytes += sizeOf(rows)
 		t.senders.Go(func() { t.send(life, wanted, rows) })
 	}
 	return stream
+}
+
+// share is how many of a stream's rows to take in hand. One that has failed before may well again, so it goes alone.
+func share(rows []event.Row) int {
+	taken := 1
+	for bytes := rows[0].Size(); taken < len(rows) && rows[0].Attempts == 0; taken++ {
+		if bytes += rows[taken].Size(); bytes > maxBytesOfStream {
+			break
+		}
+	}
+	return taken
 }
 
 // hold remembers a held stream, unless too many are: it only saves reads.

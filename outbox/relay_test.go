@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	"github.com/oncebox/oncebox/internal/event"
 	"github.com/oncebox/oncebox/internal/event/eventtest"
 	"github.com/oncebox/oncebox/oncetest"
+	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"
 )
 
@@ -276,4 +278,30 @@ func TestNewRelayRefusesABadConfig(t *testing.T) {
 	}
 	_, err := outbox.NewRelay(pots, nil, outbox.Config{})
 	require.ErrorContains(t, err, "publisher")
+}
+
+func TestALargeBacklogBehindAStuckEventDelaysNoOtherEntry(t *testing.T) {
+	t.Parallel()
+	pots := eventtest.StartPots(t, oncetest.Database(t))
+	_, err := pots.PourOne.Call(t.Context(), operation.Request{ID: "large", Entry: "a"}, func(ctx context.Context) (err error) {
+		for range 1000 {
+			err = errors.Join(err, outbox.Emit(ctx, "poured", strings.Repeat("x", 16_500)))
+		}
+		return err
+	})
+	require.NoError(t, err)
+	pots.Pour(t, "b")
+	passed := make(chan struct{})
+	eventtest.Start(t, eventtest.NewRelay(t, pots, outbox.PublisherFunc(func(_ context.Context, e outbox.Event) error {
+		if e.Entry == "b" {
+			close(passed)
+		}
+		select {
+		case <-passed:
+		case <-t.Context().Done():
+		}
+		return nil
+	}), outbox.Config{Lease: eventtest.Patience}))
+	eventtest.Receive(t, passed)
+	pots.AwaitBacklog(t, 0, 0)
 }

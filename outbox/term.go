@@ -15,6 +15,8 @@ import (
 const (
 	maxBytesInHand   = 16 << 20
 	maxStreamsInHand = 4096
+	// maxBytesOfStream keeps the backlog behind one slow event from taking all the room.
+	maxBytesOfStream = maxBytesInHand / 4
 )
 
 // term is a relay's work under one lease. One goroutine reads pages (read.go) and

@@ -16,6 +16,7 @@ type Draft struct {
 
 	mu        sync.Mutex
 	parts     []Part
+	slots     []any
 	closed    bool
 	discarded bool
 }
@@ -48,6 +49,20 @@ func (d *Draft) Add(part Part) error {
 	}
 	d.parts = append(d.parts, part)
 	return nil
+}
+
+// Slot returns the draft's one value of type T, in which a package keeps what it
+// knows of the run. The first to ask supplies it.
+func Slot[T any](d *Draft, first *T) *T {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, slot := range d.slots {
+		if kept, ok := slot.(*T); ok {
+			return kept
+		}
+	}
+	d.slots = append(d.slots, first)
+	return first
 }
 
 // Discard asks that the run commit nothing.

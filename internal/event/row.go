@@ -21,6 +21,8 @@ const Suffix = "_outbox"
 type Row struct {
 	ID    string `bson:"_id"`
 	Label string `bson:"label"`
+	// Alias, if set, is the id under which the event is published. The rows of a repeated effect share it.
+	Alias string `bson:"alias"`
 	// Stream holds the events that keep their order: by Version, then by Position. A published row has none.
 	Stream   string `bson:"stream"`
 	Version  int64  `bson:"version"`
@@ -73,7 +75,7 @@ func (r *Row) Document() bson.Raw {
 	doc := document.New(r.Size()).String("_id", r.ID).String("label", r.Label).
 		String("stream", r.Stream).Int("version", r.Version).Int("position", r.Position).
 		String("payload", r.Payload).Time("at", r.At)
-	for _, optional := range [][2]string{{"entry", r.Entry}, {"traceparent", r.Traceparent}, {"tracestate", r.Tracestate}} {
+	for _, optional := range [][2]string{{"alias", r.Alias}, {"entry", r.Entry}, {"traceparent", r.Traceparent}, {"tracestate", r.Tracestate}} {
 		if optional[1] != "" {
 			doc.String(optional[0], optional[1])
 		}

@@ -161,3 +161,23 @@ receivers: {a.b.one: missing, a.b.two: unguarded, a.b.three: queried, a.b.four: 
 	}
 	require.NotContains(t, err.Error(), "a.b.five")
 }
+
+func TestAnEffectThatGetsAnEventTwicePassesItOnOnce(t *testing.T) {
+	t.Parallel()
+	db := oncetest.Database(t)
+	front := operation.NewComponent(db, must(manifest.Parse([]byte(`{namespace: tea, name: pots, receivers: {a.b.asked: pass}}`))), operation.Config{})
+	operation.StatelessEffect(front, "pass", func(ctx context.Context, in eventtest.Poured) (struct{}, error) {
+		return struct{}{}, errors.Join(outbox.EmitFor(ctx, "a", "poured", in), outbox.EmitFor(ctx, "a", "poured", in))
+	})
+	set := must(receiver.New(front, receiver.Config{}))
+	journal := eventtest.Start(t, eventtest.NewJournal(db, "journal", operation.Config{}, nil))
+	relay := eventtest.NewRelay(t, eventtest.Start(t, front), receiver.Publisher(journal.Set), steady)
+	for _, c := range []struct {
+		id    string
+		lines int
+	}{{"e1", 2}, {"e1", 2}, {"e2", 4}} {
+		require.NoError(t, set.Deliver(t.Context(), outbox.Event{ID: c.id, Label: "a.b.asked", Payload: first.Payload}))
+		must(relay.Pass(t.Context()))
+		require.Len(t, journal.Lines(t, "a"), c.lines)
+	}
+}
