@@ -62,11 +62,9 @@ func (e *exchange) judge(ctx context.Context) error {
 	if e.broken++; e.broken == 1 {
 		e.brokenSince = time.Now()
 	}
-	switch {
-	case e.last.Status < http.StatusInternalServerError && e.broken >= declinedRuns:
+	// By then the failure is taken to last, and a 503 would only bring the client back for the same.
+	if e.broken >= declinedRuns && (e.last.Status < http.StatusInternalServerError || time.Since(e.brokenSince) > rerunFor) {
 		return errDeclined
-	case e.last.Status >= http.StatusInternalServerError && time.Since(e.brokenSince) > rerunFor:
-		return fmt.Errorf("a write of the handler failed in each of %d runs, and it answered %d: %w", e.broken, e.last.Status, inbox.ErrUnavailable)
 	}
 	return presumedConflict{}
 }
