@@ -105,6 +105,30 @@ func TestWhatCannotBeDeliveredIsDeadLetteredWithItsCause(t *testing.T) {
 	journal.AwaitLines(t, "a", 4, 1)
 }
 
+func TestTheBacklogOfAFailingEntryMakesRoomForOthers(t *testing.T) {
+	s := newSite(t)
+	const backlog = 200
+	journal := s.journal(func(_ context.Context, in eventtest.Poured) error {
+		if in.N == 0 {
+			return errors.New("out of ink")
+		}
+		return nil
+	})
+	// With a whole schedule for each, the backlog would outlast the test's patience.
+	s.consume(journal, rabbit.ConsumerConfig{Backoff: []time.Duration{time.Second}, Prefetch: 8})
+	channel := s.channel()
+	for id := range backlog {
+		s.send(channel, strconv.Itoa(id), `{"n":0}`)
+	}
+	require.NoError(t, channel.PublishWithContext(t.Context(), s.name, poured, false, false, amqp.Publishing{
+		MessageId: "other", Body: []byte(`{"n":1}`), Headers: amqp.Table{"oncebox-entry": "b", "oncebox-stream": "entry:b"},
+	}))
+	journal.AwaitLines(t, "b", 1)
+	for id := range backlog {
+		require.Equal(t, strconv.Itoa(id), s.take(channel, s.name+".dead").MessageId)
+	}
+}
+
 func TestAMessageWaitsOutAReceiverThatIsDown(t *testing.T) {
 	s := newSite(t)
 	spans := tracetest.NewSpanRecorder()

@@ -66,10 +66,18 @@ func (s *session) enqueue(life, wanted context.Context, message *amqp.Delivery) 
 	s.lanes[key] = nil
 	s.workers.Go(func() {
 		// A lane whose message is not settled stays busy, so the rest go back to the queue behind it.
-		for message != nil && s.settle(life, wanted, message) {
+		var failing bool
+		for message != nil && s.settle(life, wanted, message, &failing) {
 			message = s.next(key)
 		}
 	})
+}
+
+// crowds reports whether the messages that wait in a lane take up most of the prefetch.
+func (s *session) crowds(key lane) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.lanes[key]) >= max(s.config.Prefetch/2, 1)
 }
 
 func (s *session) next(key lane) *amqp.Delivery {

@@ -27,8 +27,9 @@ const (
 )
 
 // settle delivers a message, retrying in place so that its lane keeps its order,
-// and reports whether it was acknowledged or dead-lettered.
-func (s *session) settle(life, wanted context.Context, message *amqp.Delivery) bool {
+// and reports whether it was acknowledged or dead-lettered. failing says that a
+// message of the lane has used up its retries, and that none has succeeded since.
+func (s *session) settle(life, wanted context.Context, message *amqp.Delivery, failing *bool) bool {
 	event := eventOf(message)
 	var retries retries
 	for wanted.Err() == nil && !s.link.channel.IsClosed() {
@@ -36,13 +37,19 @@ func (s *session) settle(life, wanted context.Context, message *amqp.Delivery) b
 		began := time.Now()
 		err := s.deliver(ctx, event, &retries)
 		result, pause := retries.judge(err, began, s.config.Backoff)
+		if result == failed && *failing && s.crowds(laneOf(message)) {
+			// A whole schedule for each message of this backlog would keep every other stream waiting.
+			result = dead
+		}
 		s.report(ctx, span, event, result)
 		switch {
 		case result == delivered:
+			*failing = false
 			return message.Ack(false) == nil
 		case life.Err() != nil:
 			return false
 		case result == dead:
+			*failing = *failing || retries.failures == len(s.config.Backoff)
 			return s.deadLetter(life, message, err) == nil
 		}
 		background.Sleep(wanted, pause)
