@@ -62,7 +62,7 @@ func (d door) post(request Request) history.Result {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	response, body, err := d.exchange(ctx, request.Order)
+	response, body, err := d.exchange(ctx, request.Order) //nolint:bodyclose // exchange has read and closed it.
 	if err != nil || response.Header.Get("Retry-After") != "" || response.StatusCode == http.StatusServiceUnavailable {
 		return history.Result{Outcome: history.Unknown}
 	}
