@@ -24,6 +24,8 @@ var (
 func (c *Cluster) startSharded(ctx context.Context, config servers.MongoConfig) (err error) {
 	// A chunk cannot come back until its old copy is deleted, which by default waits 15 minutes.
 	config.Parameters["orphanCleanupDelaySecs"] = "0"
+	// A move waits for open transactions, by default for half a second: too little on a busy machine.
+	config.Parameters["migrationLockAcquisitionMaxWaitMS"] = "10000"
 	if c.Mongo, err = servers.StartSharded(ctx, config); err != nil {
 		return err
 	}
