@@ -144,8 +144,8 @@ func TestMistakenFlagsAreRefusedBeforeAnythingRuns(t *testing.T) {
 func TestHistogramIsWithinAPercent(t *testing.T) {
 	t.Parallel()
 	var h histogram
-	for i := range time.Duration(1000) {
-		h.add((i + 1) * time.Millisecond)
+	for i := range 1000 {
+		h.add(time.Duration(i+1) * time.Millisecond)
 	}
 	for quantile, want := range map[float64]float64{0.5: 500, 0.99: 990} {
 		if got := h.milliseconds(quantile); got < want*0.99 || got > want*1.01 {

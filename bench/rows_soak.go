@@ -61,8 +61,8 @@ func soak(ctx context.Context, s *stage) (figures, error) {
 	var overdue, ages, heap []float64
 	f, err := s.load(ctx, func(ctx context.Context) error {
 		began := time.Now()
-		for i := range time.Duration(soakSamples) {
-			if err := pause(ctx, time.Until(began.Add(s.soak*(i+1)/soakSamples))); err != nil {
+		for i := range soakSamples {
+			if err := pause(ctx, time.Until(began.Add(s.soak*time.Duration(i+1)/soakSamples))); err != nil {
 				return err
 			}
 			count, age, err := overdueRecords(ctx, s.db.Collection(inboxCollection))

@@ -187,3 +187,23 @@ func TestAnEmbeddedMarshalerSpeaksOnlyForItself(t *testing.T) {
 		t.Errorf("a marshaler whose unmarshaler is only promoted: got %v", err)
 	}
 }
+
+func TestAnInputsNumbersMayBeSpeltAnyWay(t *testing.T) {
+	type input struct {
+		Cents int64
+		Rate  float64
+	}
+	c, _ := codec.For[input](&codec.Plans{Purpose: codec.Inspection})
+	for text, want := range map[string]*input{
+		`{"cents":1e2,"rate":1.5e-1}`:                {100, 0.15},
+		`{"cents":100.0,"rate":0.10000000000000001}`: {100, 0.1},
+		`{"cents":1.5e0}`:                            nil,
+		`{"cents":1e30}`:                             nil,
+	} {
+		var got input
+		value, err := codec.FromJSON([]byte(text))
+		if err = errors.Join(err, c.Decode(value, &got)); (err != nil) != (want == nil) || want != nil && got != *want {
+			t.Errorf("%s: got %+v, %v", text, got, err)
+		}
+	}
+}

@@ -50,6 +50,8 @@ func parsed(p *plan, t reflect.Type) {
 		p.decode = decodeJSON
 	case has[encoding.TextUnmarshaler](t):
 		p.decode = decodeText
+	case t.Kind() == reflect.Float32 || t.Kind() == reflect.Float64:
+		p.decode = decodeJSON // which takes the nearest float, however the number is spelt
 	}
 }
 

@@ -99,6 +99,14 @@ func asWhole(value bson.RawValue) (int64, bool) {
 	if value.Type == bson.TypeDateTime {
 		return value.DateTime(), true
 	}
+	if subtype, text, ok := value.BinaryOK(); ok && subtype == numberText { // such as 1e2
+		decimal, err := bson.ParseDecimal128(string(text))
+		if err != nil {
+			return 0, false
+		}
+		high, low := decimal.GetBytes()
+		value = bson.RawValue{Type: bson.TypeDecimal128, Value: bsoncore.AppendDecimal128(nil, high, low)}
+	}
 	return document.Whole(value)
 }
 
