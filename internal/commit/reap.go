@@ -84,10 +84,12 @@ func (s *sessions) kill(ctx context.Context, ids []bson.Binary) error {
 func (s *sessions) endAbandoned(ctx context.Context, session *mongo.Session, id bson.Binary) {
 	for patience := (Patience{}); ; {
 		err := Bounded(ctx, 0, func(ctx context.Context) error {
-			if err := s.kill(ctx, []bson.Binary{id}); err != nil {
+			kill := func() error { return s.kill(ctx, []bson.Binary{id}) }
+			if err := kill(); err != nil {
 				return err
 			}
-			return s.fence(mongo.NewSessionContext(ctx, session), session)
+			// After a commit has timed out the driver sends no more aborts, so the fence is ended from outside too.
+			return errors.Join(s.fence(mongo.NewSessionContext(ctx, session), session), kill())
 		})
 		if err == nil || !Passing(err) || !patience.Wait(s.retrying, abandonedLife) {
 			break
