@@ -186,7 +186,8 @@ func TestTheBrokerCrashesUnderLoadAndNothingIsLost(t *testing.T) {
 	var noted atomic.Int64
 	journal := s.journal(func(context.Context, eventtest.Poured) error { noted.Add(1); return nil })
 	s.consume(journal, rabbit.ConsumerConfig{})
-	pots := s.relayedPots(outbox.Config{Backoff: []time.Duration{}})
+	// Shorter than the outage, which must use none. A broker that is still starting may return a message, which uses one.
+	pots := s.relayedPots(outbox.Config{Backoff: []time.Duration{time.Second, time.Second, time.Second}})
 
 	const entries = 16
 	var rounds atomic.Int64
