@@ -186,8 +186,8 @@ func TestTheBrokerCrashesUnderLoadAndNothingIsLost(t *testing.T) {
 	var noted atomic.Int64
 	journal := s.journal(func(context.Context, eventtest.Poured) error { noted.Add(1); return nil })
 	s.consume(journal, rabbit.ConsumerConfig{})
-	// Shorter than the outage, which must use none. A broker that is still starting may return a message, which uses one.
-	pots := s.relayedPots(outbox.Config{Backoff: []time.Duration{time.Second, time.Second, time.Second}})
+	// A broker that has just restarted may take messages and not confirm them; only the timeout ends that wait.
+	pots := s.relayedPots(outbox.Config{Backoff: []time.Duration{}, Timeout: 3 * time.Second})
 
 	const entries = 16
 	var rounds atomic.Int64
