@@ -189,6 +189,9 @@ func TestTheBrokerCrashesUnderLoadAndNothingIsLost(t *testing.T) {
 	// A broker that has just restarted may take messages and not confirm them; only the timeout ends that wait.
 	pots := s.relayedPots(outbox.Config{Backoff: []time.Duration{}, Timeout: 3 * time.Second})
 
+	// A broker that is killed just after a queue was declared may never confirm a message for it again.
+	time.Sleep(6 * time.Second)
+
 	const entries = 16
 	var rounds atomic.Int64
 	stop := make(chan struct{})
