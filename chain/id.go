@@ -4,24 +4,20 @@
 package chain
 
 import (
-	"encoding/hex"
 	"slices"
-	"strconv"
-	"unicode/utf16"
 
 	"github.com/google/uuid"
+
+	"github.com/oncebox/oncebox/internal/identity"
 )
 
 // ID is the identity of a call. The empty ID is unstamped.
 type ID string
 
-// namespace is Toa's, so both runtimes derive the same identities.
-var namespace = uuid.MustParse("26bd9bc6-675c-4465-9b42-9e008b20befe")
-
 // New returns an identity that no other call has. Keep it for the retries.
 func New() ID {
 	// Time-ordered ids land together at the end of the inbox's index.
-	return format(uuid.Must(uuid.NewV7()))
+	return ID(identity.Format(uuid.Must(uuid.NewV7())))
 }
 
 // Of derives an identity from what names a call, such as a user and the key
@@ -31,7 +27,7 @@ func Of(parts ...string) ID {
 	if len(parts) == 0 || slices.Contains(parts, "") {
 		return ""
 	}
-	return derive(parts...)
+	return ID(identity.Derive(parts...))
 }
 
 // OfRequest derives the identity of an HTTP request as Toa's gateway does. The
@@ -41,20 +37,5 @@ func OfRequest(caller, key, method, path string) ID {
 	if key == "" {
 		return ""
 	}
-	return derive(caller, key, method, path)
+	return ID(identity.Derive(caller, key, method, path))
 }
-
-func derive(parts ...string) ID {
-	name := make([]byte, 0, 160)
-	for _, part := range parts {
-		units := 0 // JavaScript's string length
-		for _, r := range part {
-			units += utf16.RuneLen(r)
-		}
-		name = strconv.AppendInt(name, int64(units), 10)
-		name = append(append(name, ':'), part...)
-	}
-	return format(uuid.NewSHA1(namespace, name))
-}
-
-func format(id uuid.UUID) ID { return ID(hex.EncodeToString(id[:])) }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/oncebox/oncebox/chain"
+	"github.com/oncebox/oncebox/internal/lineage"
 )
 
 // arrival is a request that has been let in and read.
@@ -21,7 +22,7 @@ type arrival struct {
 	body []byte
 	id   chain.ID
 	// watch is set on a route that is not `once`.
-	watch *chain.Watch
+	watch *lineage.Watch
 }
 
 type callerKey struct{}
@@ -60,7 +61,7 @@ func (c *Config) admit(w http.ResponseWriter, r *http.Request, once bool) (arriv
 	if !once {
 		// Each arrival is a call of its own, and may call `once` operations.
 		a.id = chain.New()
-		ctx, a.watch = chain.Watching(ctx)
+		ctx, a.watch = lineage.Watching(ctx)
 	}
 	if a.Request = r.WithContext(ctx); !once {
 		return a, nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/operation"
 )
 
@@ -84,7 +85,7 @@ func (c *Client[In, Out]) prepare(ctx context.Context, request operation.Request
 	if strings.Contains(c.remote.URL, "{id}") != (request.Entry != "") || request.Version != 0 && request.Entry == "" {
 		return nil, fmt.Errorf("%w: Entry and Version go with an {id} in the URL, and an {id} needs an Entry", operation.ErrInvalid)
 	}
-	id, err := chain.Next(ctx, request.ID, chain.Target{Operation: c.remote.Name, Entry: request.Entry, Once: c.once})
+	id, err := lineage.Next(ctx, request.ID, lineage.Target{Operation: c.remote.Name, Entry: request.Entry, Once: c.once})
 	if err != nil {
 		return nil, err
 	}

@@ -13,8 +13,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/lineage"
 )
 
 const (
@@ -39,7 +39,7 @@ func (d *delivery) deliver() (*http.Response, error) {
 	}
 	carry(ctx, d.request.Header)
 	if !isSafe(d.request.Method) {
-		chain.Acting(ctx)
+		lineage.Acting(ctx)
 	}
 	end := time.Now().Add(cmp.Or(d.RetryFor, DefaultRetryFor))
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(end) {

@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/oncebox/oncebox/chain"
+	"github.com/oncebox/oncebox/internal/lineage"
 )
 
 // What one Oncebox process tells another. Each of the request's headers can only
@@ -27,7 +27,7 @@ const (
 // carry writes the trace and the chain of ctx into an outgoing request's header.
 func carry(ctx context.Context, header http.Header) {
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
-	call := chain.Serving(ctx)
+	call := lineage.Serving(ctx)
 	if call == nil {
 		return
 	}
@@ -50,5 +50,5 @@ func continued(ctx context.Context, header http.Header) (context.Context, error)
 	if err != nil {
 		return nil, invalid("the %s header is not a count of hops", hopsHeader)
 	}
-	return chain.Serve(ctx, &chain.Call{Operation: "the remote caller", Hops: int(hops), Claimed: true, Retried: header[retriedHeader] != nil}), nil
+	return lineage.Serve(ctx, &lineage.Call{Operation: "the remote caller", Hops: int(hops), Claimed: true, Retried: header[retriedHeader] != nil}), nil
 }

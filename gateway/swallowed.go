@@ -12,6 +12,7 @@ import (
 
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/internal/record"
 )
 
@@ -30,7 +31,7 @@ const (
 )
 
 func (e *exchange) records() *mongo.Collection {
-	engine := e.box.Engine()
+	engine := private.Of(e.box)
 	return engine.Database().Collection(engine.Name + record.Suffix)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/lineage"
 )
 
 // Limits of [Transport] and [Client].
@@ -63,7 +64,7 @@ func stamp(r *http.Request) error {
 	if redirect := r.Response; key == "" && redirect != nil && redirect.Request != nil {
 		key = redirect.Request.Header.Get(KeyHeader)
 	}
-	id, err := chain.Next(r.Context(), chain.ID(key), chain.Target{Operation: r.Method + " " + r.URL.Host, Entry: r.URL.RequestURI(), Once: changes})
+	id, err := lineage.Next(r.Context(), chain.ID(key), lineage.Target{Operation: r.Method + " " + r.URL.Host, Entry: r.URL.RequestURI(), Once: changes})
 	if err == nil && changes {
 		r.Header.Set(KeyHeader, string(cmp.Or(id, chain.New())))
 	}

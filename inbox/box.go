@@ -19,8 +19,10 @@ import (
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/guard"
 	"github.com/oncebox/oncebox/internal/lookup"
+	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/telemetry"
+	"github.com/oncebox/oncebox/internal/window"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -39,6 +41,7 @@ type Config struct {
 
 // Box is the inbox of one collection. Open one and share it: it is safe for concurrent use.
 type Box struct {
+	engineRef
 	engine    *commit.Engine
 	reader    *lookup.Reader
 	retention time.Duration
@@ -46,6 +49,9 @@ type Box struct {
 	gate      guard.Gate
 	twins     guard.Twins
 }
+
+// engineRef is how a relay or the middleware reaches the box's commits.
+type engineRef = private.Ref[commit.Engine]
 
 // Open creates the collection and its inbox if need be, and refuses storage
 // that cannot keep the guarantee. The collection's client is borrowed, never closed.
@@ -56,7 +62,7 @@ func Open(ctx context.Context, collection *mongo.Collection, config Config) (*Bo
 	name := collection.Name()
 	engine := commit.New(collection.Database(), name, config.Logger.With().Str("component", name).Logger(),
 		telemetry.New(name, config.Traces, config.Metrics))
-	box := &Box{engine: engine, reader: lookup.New(engine)}
+	box := &Box{engineRef: private.To(engine), engine: engine, reader: lookup.New(engine, name)}
 	if err := box.prepare(ctx, config); err != nil {
 		_ = engine.Close(ctx) // the first error is the one that matters
 		return nil, fmt.Errorf("the inbox of %s, on storage mongodb, cannot open: %w", name, err)
@@ -65,11 +71,11 @@ func Open(ctx context.Context, collection *mongo.Collection, config Config) (*Bo
 }
 
 func (b *Box) prepare(ctx context.Context, config Config) error {
-	window, err := manifest.DeploymentWindow(config.Retention, config.Context)
+	deployment, err := window.OfDeployment(config.Retention, config.Context)
 	if err != nil {
 		return err
 	}
-	b.retention = window.Duration
+	b.retention = deployment.Duration
 	if err := b.engine.Start(ctx); err != nil {
 		return err
 	}
@@ -84,6 +90,3 @@ func (b *Box) prepare(ctx context.Context, config Config) error {
 func (b *Box) Close(ctx context.Context) error {
 	return errors.Join(b.gate.Close(ctx), b.engine.Close(ctx))
 }
-
-// Engine is how Oncebox's other packages reach the box's commits.
-func (b *Box) Engine() *commit.Engine { return b.engine }

@@ -12,6 +12,7 @@ import (
 	"github.com/oncebox/oncebox/internal/codec"
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/lookup"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/telemetry"
@@ -85,7 +86,7 @@ func (a *arrival[Out]) serve(ctx context.Context, call Call) error {
 	if call.Operation == "" {
 		return fmt.Errorf("%w: the operation has no name", ErrInvalid)
 	}
-	id, err := chain.Next(ctx, call.ID, chain.Target{Operation: a.name, Once: true})
+	id, err := lineage.Next(ctx, call.ID, lineage.Target{Operation: a.name, Once: true})
 	if err != nil {
 		return err
 	}
@@ -175,7 +176,7 @@ func (a *arrival[Out]) run(ctx context.Context) (doc bson.Raw, writes []commit.W
 	defer guard.Recover(&a.engine.Log, a.name, &err)
 	draft := &commit.Draft{Engine: a.engine}
 	defer draft.Close()
-	out, err := a.callback(commit.WithDraft(chain.Serve(ctx, &chain.Call{ID: chain.ID(a.call.ID), Operation: a.name}), draft))
+	out, err := a.callback(commit.WithDraft(lineage.Serve(ctx, &lineage.Call{ID: chain.ID(a.call.ID), Operation: a.name}), draft))
 	if err != nil {
 		return nil, nil, err
 	}

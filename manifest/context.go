@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/oncebox/oncebox/internal/seconds"
 )
 
 // Context is what a context.toa.yaml says about one environment.
@@ -150,7 +152,7 @@ func (r contextReader) findStrayRetention(root *yaml.Node) {
 	walk(root, nil, func(f field, path []string) {
 		name, _, _ := strings.Cut(f.name, "@")
 		switch {
-		case len(path) == 0 && slices.Contains([]string{"retention", "inbox.retention", "outbox.retention", "once", retentionVariable}, name):
+		case len(path) == 0 && slices.Contains([]string{"retention", "inbox.retention", "outbox.retention", "once", seconds.Variable}, name):
 			r.problem(f.key, `%s does nothing at the top level; write "retention: SECONDS" indented under "inbox" or "outbox"`, quote(f.name))
 		case name == "inbox" && !atTop[f.value] && f.value.Kind == yaml.MappingNode && r.section(f).get("retention").present():
 			r.problem(f.key, `"inbox" is under %s, where it does nothing; move it to the top level`, quote(strings.Join(path, ".")))

@@ -36,10 +36,6 @@ func ExampleLoadContext() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	window, err := manifest.DeploymentWindow(0, context)
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(window.Duration)
+	fmt.Println(context.InboxRetention)
 	// Output: 24h0m0s
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/lookup"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/steprun"
@@ -89,7 +90,7 @@ func (c *call[In, Out]) admit(ctx context.Context, input func() (In, error)) (er
 // identify settles which call this is, and refuses a request that could not be one.
 func (c *call[In, Out]) identify(ctx context.Context) error {
 	entry := cmp.Or(c.request.Entry, strings.Join(c.request.Entries, "\x00"))
-	id, err := chain.Next(ctx, c.request.ID, chain.Target{Operation: c.fullName, Entry: entry, Once: c.declared.Once})
+	id, err := lineage.Next(ctx, c.request.ID, lineage.Target{Operation: c.fullName, Entry: entry, Once: c.declared.Once})
 	if err != nil {
 		return err
 	}

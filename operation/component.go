@@ -24,6 +24,7 @@ import (
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/guard"
 	"github.com/oncebox/oncebox/internal/lookup"
+	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/internal/telemetry"
 	"github.com/oncebox/oncebox/internal/turn"
@@ -48,6 +49,7 @@ type Config struct {
 
 // Component is one running instance of a manifest. Any number may share a database.
 type Component struct {
+	engineRef
 	manifest  *manifest.Manifest
 	config    Config
 	log       zerolog.Logger
@@ -71,6 +73,9 @@ type Component struct {
 	stopped  bool
 }
 
+// engineRef is how a relay or a receiver reaches the component's commits.
+type engineRef = private.Ref[commit.Engine]
+
 // NewComponent returns a component that has not touched the database yet. The
 // database's client is borrowed, never closed. A component with no entity may have a nil database.
 func NewComponent(db *mongo.Database, m *manifest.Manifest, config Config) *Component {
@@ -84,7 +89,7 @@ func NewComponent(db *mongo.Database, m *manifest.Manifest, config Config) *Comp
 	c.telemetry = telemetry.New(c.manifest.ID(), config.Traces, config.Metrics)
 	if db != nil {
 		c.engine = commit.New(db, c.manifest.Collection(), c.log, c.telemetry)
-		c.reader = lookup.New(c.engine)
+		c.reader, c.engineRef = lookup.New(c.engine, c.engine.Name), private.To(c.engine)
 	}
 	return c
 }
@@ -139,6 +144,3 @@ func (c *Component) Operation(name string) Callable {
 	}
 	return nil
 }
-
-// Engine is how Oncebox's other packages reach the component's commits. It is nil without a database.
-func (c *Component) Engine() *commit.Engine { return c.engine }

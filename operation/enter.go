@@ -3,8 +3,8 @@ package operation
 import (
 	"context"
 
-	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -19,7 +19,7 @@ func (b *binding) enter(ctx context.Context) (context.Context, error) {
 		return ctx, err
 	}
 	if kind := b.declared.Type; kind != manifest.Observation && kind != manifest.Computation {
-		chain.Acting(ctx)
+		lineage.Acting(ctx)
 	}
 	if nested {
 		return ctx, nil

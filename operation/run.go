@@ -9,6 +9,7 @@ import (
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/manifest"
 )
@@ -21,7 +22,7 @@ type run struct {
 
 // run calls a handler. states are those it was given under the entries' turns, if any.
 func (c *call[In, Out]) run(ctx context.Context, states []*commit.State, handler func(context.Context) error) (r run, err error) {
-	serving := &chain.Call{
+	serving := &lineage.Call{
 		ID:        chain.ID(c.identity.ID),
 		Operation: c.fullName,
 		Retried:   c.declared.Retry && c.declared.Type == manifest.Transition,
@@ -40,7 +41,7 @@ func (c *call[In, Out]) run(ctx context.Context, states []*commit.State, handler
 	}
 	defer guard.Recover(&c.log, c.fullName, &err)
 
-	ctx = commit.WithDraft(chain.Serve(commit.Outside(ctx), serving), r.draft)
+	ctx = commit.WithDraft(lineage.Serve(commit.Outside(ctx), serving), r.draft)
 	if c.stepRun != nil {
 		err = c.stepRun.Serve(ctx, handler)
 	} else {

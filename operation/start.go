@@ -11,19 +11,19 @@ import (
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/schema"
-	"github.com/oncebox/oncebox/manifest"
+	"github.com/oncebox/oncebox/internal/window"
 )
 
 // settleWindows gives each binding its window, and returns the longest that the
 // manifest declares, which is zero if nothing declares `once`.
 func (c *Component) settleWindows() (longest time.Duration, err error) {
-	deployment, err := manifest.DeploymentWindow(c.config.Retention, c.config.Context)
+	deployment, err := window.OfDeployment(c.config.Retention, c.config.Context)
 	for _, b := range c.bindings {
-		b.window = b.declared.Window(deployment).Duration
+		b.window = deployment.For(&b.declared, c.manifest.File).Duration
 	}
 	for _, declared := range c.manifest.Operations {
 		if declared.Once {
-			longest = max(longest, declared.Window(deployment).Duration)
+			longest = max(longest, deployment.For(declared, c.manifest.File).Duration)
 		}
 	}
 	return longest, err

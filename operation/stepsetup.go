@@ -12,6 +12,7 @@ import (
 
 	"github.com/oncebox/oncebox/internal/codec"
 	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/internal/steprecord"
 	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/step"
@@ -41,7 +42,7 @@ func (o *Operation[In, Out]) Path(steps ...step.Declared) *Operation[In, Out] {
 	b := o.binding
 	declared := make([]*steprun.Step, len(steps))
 	for i, s := range steps {
-		declared[i] = s.Declaration()
+		declared[i] = private.Of(s)
 	}
 	path, err := steprun.Path(declared)
 	if !b.declared.Steps {

@@ -3,16 +3,16 @@ package operation
 import (
 	"time"
 
-	"github.com/oncebox/oncebox/manifest"
+	"github.com/oncebox/oncebox/internal/window"
 )
 
 // Window is how long the named operation remembers a call. It is zero if the
 // operation does not declare `once`, or if the retention is one that Start refuses.
 func (c *Component) Window(name string) time.Duration {
 	declared := c.manifest.Operations[name]
-	deployment, err := manifest.DeploymentWindow(c.config.Retention, c.config.Context)
+	deployment, err := window.OfDeployment(c.config.Retention, c.config.Context)
 	if declared == nil || !declared.Once || err != nil {
 		return 0
 	}
-	return declared.Window(deployment).Duration
+	return deployment.For(declared, c.manifest.File).Duration
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/record"
 )
 
@@ -76,7 +77,7 @@ func join(ctx context.Context, draft *commit.Draft, entry, name string, payload 
 	if row.Payload, err = encode(payload); err != nil {
 		return err
 	}
-	call := chain.Serving(ctx)
+	call := lineage.Serving(ctx)
 	if call != nil {
 		if err := call.MayEmit(); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/lineage"
 )
 
 // emitter is what one run of a handler has emitted so far.
@@ -28,7 +29,7 @@ func (e *emitter) nextPosition() int64 {
 // alias returns the id under which an effect's event is published. An effect has
 // no record, so a repeated call runs again; what it emits again must be known for
 // a repeat downstream. An event that differs in any way is never taken for one.
-func (e *emitter) alias(call *chain.Call, row *event.Row) string {
+func (e *emitter) alias(call *lineage.Call, row *event.Row) string {
 	content := chain.Of(string(call.ID), call.Operation, row.Label, event.EntryStream(row.Entry), row.Payload)
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -10,13 +10,14 @@ import (
 	"github.com/oncebox/oncebox/internal/background"
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/private"
 )
 
 // ErrBusy means that another relay is at work on the outbox, and will send what is in it.
 var ErrBusy = errors.New("another relay holds the outbox")
 
 // Source is an *operation.Component or an *inbox.Box.
-type Source interface{ Engine() *commit.Engine }
+type Source interface{ private.Holder[commit.Engine] }
 
 // Relay publishes the events of one source. Run one in every instance: one at
 // a time holds the outbox's lease and sends for all, and the rest stand by.
@@ -36,14 +37,14 @@ type Relay struct {
 // NewRelay returns a relay that has not touched the database yet. It logs and
 // reports through the source's logger and providers.
 func NewRelay(source Source, publisher Publisher, config Config) (*Relay, error) {
-	if source == nil || source.Engine() == nil || publisher == nil {
+	if source == nil || private.Of(source) == nil || publisher == nil {
 		return nil, errors.New("outbox: a relay needs a source that has a database, and a publisher")
 	}
 	config, err := config.withDefaults()
 	if err != nil {
 		return nil, fmt.Errorf("outbox: %w", err)
 	}
-	engine := source.Engine()
+	engine := private.Of(source)
 	return &Relay{engine: engine, store: storeOf(engine), publisher: publisher, config: config, attempts: attemptCounter(engine)}, nil
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/event/eventtest"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"
 	"github.com/oncebox/oncebox/rabbit"
@@ -163,13 +164,13 @@ func TestOneTraceAndOneChainCrossTheBroker(t *testing.T) {
 	config := operation.Config{Traces: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))}
 	hops := make(chan int, 1)
 	journal := eventtest.Start(t, eventtest.NewJournal(s.db, "journal", config, func(ctx context.Context, _ eventtest.Poured) error {
-		hops <- chain.Serving(ctx).Hops
+		hops <- lineage.Serving(ctx).Hops
 		return nil
 	}))
 	s.consume(journal, rabbit.ConsumerConfig{Traces: config.Traces})
 	pots := eventtest.Start(t, eventtest.NewPots(s.db, config))
 	eventtest.Start(t, eventtest.NewRelay(t, pots, s.publisher(), outbox.Config{Lease: eventtest.Patience}))
-	_, err := pots.PourOne.Call(chain.Serve(t.Context(), &chain.Call{Hops: 4}), operation.Request{ID: chain.New(), Entry: "a"}, nil)
+	_, err := pots.PourOne.Call(lineage.Serve(t.Context(), &lineage.Call{Hops: 4}), operation.Request{ID: chain.New(), Entry: "a"}, nil)
 	require.NoError(t, err)
 	require.Equal(t, 6, eventtest.Receive(t, hops))
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncebox/oncebox/chain"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/steprecord"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
@@ -66,7 +67,7 @@ func TestOnABusyInstanceAnAnswerIsDurable(t *testing.T) {
 	require.NoError(t, call("before the next step", paying(a, next)))
 
 	require.NoError(t, call("before a call", paying(a).then(func(ctx context.Context) error {
-		if _, err := chain.Next(ctx, "", chain.Target{Operation: "elsewhere"}); err != nil {
+		if _, err := lineage.Next(ctx, "", lineage.Target{Operation: "elsewhere"}); err != nil {
 			return err
 		}
 		return check("before a call")

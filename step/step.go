@@ -15,6 +15,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/codec"
+	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/internal/steprun"
 )
 
@@ -29,6 +30,7 @@ const (
 
 // Step is one kind of call to a provider. Make it once and share it: it is safe for concurrent use.
 type Step[Req, Resp any] struct {
+	declaration
 	declared  steprun.Step
 	send      func(context.Context, string, Req) (Resp, error)
 	requests  codec.Codec[Req]
@@ -47,6 +49,7 @@ type Step[Req, Resp any] struct {
 func New[Req, Resp any](name string, provider Provider, send func(ctx context.Context, key string, request Req) (Resp, error)) *Step[Req, Resp] {
 	s := &Step[Req, Resp]{declared: provider.declare(name), send: send}
 	d, plans := &s.declared, new(codec.Plans)
+	s.declaration = private.To(d)
 	d.Shape = steprun.Shape(string(d.Kind)+" "+d.Connection, reflect.TypeFor[Req](), reflect.TypeFor[Resp]())
 	var sendErr, requestErr, responseErr error
 	if send == nil {
@@ -76,13 +79,10 @@ func (s *Step[Req, Resp]) Do(ctx context.Context, request Req) (Resp, error) {
 }
 
 // Declared is a [Step] of any types.
-type Declared interface {
-	// Declaration is how Oncebox's other packages see the step.
-	Declaration() *steprun.Step
-}
+type Declared interface{ private.Holder[steprun.Step] }
 
-// Declaration implements [Declared].
-func (s *Step[Req, Resp]) Declaration() *steprun.Step { return &s.declared }
+// declaration is how package operation sees a step.
+type declaration = private.Ref[steprun.Step]
 
 // Now is when the run that ctx belongs to began, in UTC and to the millisecond.
 // It is the same on every rerun. Outside an operation with steps it is the time.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/oncebox/oncebox/internal/window"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -104,23 +105,23 @@ func (a *app) check(paths []string) error {
 // checkManifest takes a nil deployment if there is no context, or if contextFile is invalid.
 func checkManifest(file, contextFile string, deployment *manifest.Context) checked {
 	m, err := manifest.Load(file)
-	var shared manifest.Window
+	var shared window.Window
 	if err == nil {
-		shared, err = manifest.DeploymentWindow(0, deployment)
+		shared, err = window.OfDeployment(0, deployment)
 	}
 	verdict := judge(file, "manifest", err)
 	if err != nil {
 		return verdict
 	}
 	if contextFile != "" && deployment == nil {
-		shared = manifest.Window{Source: "unknown until " + contextFile + " is valid"}
+		shared = window.Window{Source: "unknown until " + contextFile + " is valid"}
 	}
 	verdict.Name = m.ID()
 	for _, name := range slices.Sorted(maps.Keys(m.Operations)) {
 		o := operation{Name: name, Once: m.Operations[name].Once}
 		if o.Once {
-			window := m.Operations[name].Window(shared)
-			o.WindowSeconds, o.Source = int64(window.Duration.Seconds()), window.Source
+			own := shared.For(m.Operations[name], m.File)
+			o.WindowSeconds, o.Source = int64(own.Duration.Seconds()), own.Source
 		}
 		verdict.Operations = append(verdict.Operations, o)
 	}

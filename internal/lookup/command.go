@@ -19,7 +19,7 @@ func (r *Reader) command(b *batch, concern string) []byte {
 	slices.Sort(b.entryIDs)
 	b.entryIDs = slices.Compact(b.entryIDs)
 	keys := len(b.entryIDs) + len(b.recordIDs)
-	entities, inbox := r.engine.Name, r.engine.Name+record.Suffix
+	entities, inbox := r.collection, r.collection+record.Suffix
 
 	c := document.New(256 + 48*keys)
 	// One more than can match, so that the first reply is known to be the last.

@@ -45,17 +45,18 @@ type Found struct {
 	Record  bson.Raw
 }
 
-// Reader reads one engine's entities and inbox.
+// Reader reads one collection and its inbox.
 type Reader struct {
 	engine         *commit.Engine
+	collection     string
 	plain, certain line
 	// duplicates counts up with each record found, and falls quickly with each that is not.
 	duplicates atomic.Int32
 }
 
-// New returns an idle reader.
-func New(engine *commit.Engine) *Reader {
-	return &Reader{engine: engine, plain: line{concern: "majority"}, certain: line{concern: "linearizable"}}
+// New returns an idle reader, whose work ends with the engine's.
+func New(engine *commit.Engine, collection string) *Reader {
+	return &Reader{engine: engine, collection: collection, plain: line{concern: "majority"}, certain: line{concern: "linearizable"}}
 }
 
 // line queues the reads of one kind.

@@ -11,15 +11,15 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/steprecord"
 )
 
 // Scope is one execution of a handler, or of a step's function.
 type Scope struct {
 	run     *Run
-	serving *chain.Call
+	serving *lineage.Call
 	// leaving gives up the entry's turn, and waits until the state that the handler saw is durable.
 	leaving func(context.Context) error
 	// place is that of the step whose function this is, and zero for a handler.
@@ -35,7 +35,7 @@ type scopeKey struct{}
 
 // ScopeOf returns the scope of the call that ctx serves, or nil. The calls which that one makes have their own, or none.
 func ScopeOf(ctx context.Context) *Scope {
-	if s, _ := ctx.Value(scopeKey{}).(*Scope); s != nil && s.serving == chain.Serving(ctx) {
+	if s, _ := ctx.Value(scopeKey{}).(*Scope); s != nil && s.serving == lineage.Serving(ctx) {
 		return s
 	}
 	return nil
@@ -44,7 +44,7 @@ func ScopeOf(ctx context.Context) *Scope {
 // Serve calls a handler with the run's steps at its disposal, from the first.
 // ctx carries the call being served and its draft, which gets the record's deletion.
 func (r *Run) Serve(ctx context.Context, handler func(context.Context) error) error {
-	s := &Scope{run: r, serving: chain.Serving(ctx)}
+	s := &Scope{run: r, serving: lineage.Serving(ctx)}
 	draft, err := commit.DraftOf(ctx)
 	if err == nil {
 		err = errors.Join(draft.Add(r.deletion), s.begin())

@@ -11,6 +11,7 @@ import (
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/steprecord"
 )
 
@@ -131,11 +132,11 @@ func (u *use) sendOnce(ctx context.Context) (_ steprecord.Answer, err error) {
 	u.mu.Lock()
 	u.interrupt = cancel
 	u.mu.Unlock()
-	inner := &Scope{run: u.Run, place: u.index + 1, serving: &chain.Call{Operation: u.call.FullName}}
+	inner := &Scope{run: u.Run, place: u.index + 1, serving: &lineage.Call{Operation: u.call.FullName}}
 	if u.step.Kind != steprecord.Read {
 		inner.serving.ID = chain.Of(u.key)
 	}
-	return u.exchange.Send(context.WithValue(commit.WithDraft(chain.Serve(ctx, inner.serving), nil), scopeKey{}, inner), u.key)
+	return u.exchange.Send(context.WithValue(commit.WithDraft(lineage.Serve(ctx, inner.serving), nil), scopeKey{}, inner), u.key)
 }
 
 // mayWait pauses for a key that is in use, and reports whether to ask again.

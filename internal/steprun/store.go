@@ -13,7 +13,6 @@ package steprun
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -57,9 +56,8 @@ type Store struct {
 	engine  *commit.Engine
 	name    string
 	records steprecord.Collection
-	// reader groups reads as it does for entities. Its engine only names the collection, and never commits.
+	// reader groups reads as it does for entities.
 	reader  *lookup.Reader
-	reading *commit.Engine
 	sweeper sweeper
 	// running counts the runs that are open.
 	running atomic.Int64
@@ -79,8 +77,7 @@ func Start(ctx context.Context, engine *commit.Engine, settings Settings) (*Stor
 		}
 	}
 	s.records = steprecord.Open(engine.Database(), engine.Name)
-	s.reading = commit.New(engine.Database(), s.name, engine.Log, engine.Telemetry)
-	s.reader = lookup.New(s.reading)
+	s.reader = lookup.New(engine, s.name)
 	if err := s.startSweeping(); err != nil {
 		return nil, fmt.Errorf("the metrics of steps: %w", err)
 	}
@@ -93,7 +90,7 @@ func (s *Store) Stop(ctx context.Context, drain func(context.Context) error) err
 	s.sweeper.stop()
 	err := drain(ctx)
 	s.sweeper.cutShort()
-	return errors.Join(err, s.reading.Close(ctx))
+	return err
 }
 
 // read returns nil if there is no record.

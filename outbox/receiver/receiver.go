@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/operation"
 )
@@ -44,7 +45,7 @@ func New(component *operation.Component, config Config) (*Set, error) {
 		return nil, errors.New("receiver: the component is nil")
 	}
 	declared := component.Manifest().Receivers
-	s := &Set{name: component.Manifest().ID(), engine: component.Engine(), routes: map[string]route{}}
+	s := &Set{name: component.Manifest().ID(), engine: private.Of(component), routes: map[string]route{}}
 	var problems []error
 	if len(declared) == 0 {
 		problems = append(problems, errors.New("the manifest has no `receivers`"))

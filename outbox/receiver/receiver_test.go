@@ -14,6 +14,7 @@ import (
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/event"
 	"github.com/oncebox/oncebox/internal/event/eventtest"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/wire"
 	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/oncetest"
@@ -33,7 +34,7 @@ func TestARepeatedEventHasOneEffectInEachReceiver(t *testing.T) {
 	db := oncetest.Database(t)
 	var identity chain.ID
 	one := eventtest.Start(t, eventtest.NewJournal(db, "one", operation.Config{}, func(ctx context.Context, _ eventtest.Poured) error {
-		identity = chain.Serving(ctx).ID
+		identity = lineage.Serving(ctx).ID
 		return nil
 	}))
 	two := eventtest.Start(t, eventtest.NewJournal(db, "two", operation.Config{}, nil))

@@ -1,9 +1,13 @@
-package chain
+package lineage
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/oncebox/oncebox/chain"
+)
 
 // maxClaimedHops leaves half of a chain to the receivers of a call's events.
-const maxClaimedHops = MaxHops / 2
+const maxClaimedHops = chain.MaxHops / 2
 
 // Unrepeatable reports whether this run, or one that led to it, is Retried. A
 // door passes that on to another process, together with Hops.
@@ -16,7 +20,7 @@ func (c *Call) Unrepeatable() bool {
 func (c *Call) MayEmit() error {
 	for hop := c; hop != nil; hop = hop.parent {
 		if hop.Claimed && hop.Hops > maxClaimedHops {
-			return fmt.Errorf("%w: a request that has come more than %d hops cannot emit", ErrLoop, maxClaimedHops)
+			return fmt.Errorf("%w: a request that has come more than %d hops cannot emit", chain.ErrLoop, maxClaimedHops)
 		}
 	}
 	return nil

@@ -1,33 +1,23 @@
-package chain
+// Package lineage carries the call being served in a context, so that the calls
+// which its handler makes derive their identities from it.
+package lineage
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-)
 
-// MaxHops is the length at which a chain of calls is taken for a loop.
-const MaxHops = 32
-
-var (
-	// ErrUnrepeatable means that a transition declared `concurrency: retry`
-	// called a `once` operation, itself or through others. Its attempts start
-	// from different states, so they would not make the same call. Fix the code.
-	ErrUnrepeatable = errors.New("a transition with `concurrency: retry` cannot call a `once` operation")
-
-	// ErrLoop means that a chain passed [MaxHops], or that a call was made under
-	// the identity of one that is waiting for it. Fix the code.
-	ErrLoop = errors.New("the chain of calls loops")
+	"github.com/oncebox/oncebox/chain"
+	"github.com/oncebox/oncebox/internal/identity"
 )
 
 // Call is one run of a handler. Runtimes and doors make one; handlers only pass
 // on the context that carries it.
 type Call struct {
-	ID ID
+	ID chain.ID
 	// Operation is the full name of what runs, such as "tea.pots.charge".
 	Operation string
 	// Retried marks a run that may be repeated from another state.
@@ -72,7 +62,7 @@ type Target struct {
 // Next returns the identity of a call about to be made with ctx: stated if that
 // is stamped, else one derived from the call being served. Calls are counted
 // for each target and entry, so a fan-out keeps its identities in any order.
-func Next(ctx context.Context, stated ID, target Target) (ID, error) {
+func Next(ctx context.Context, stated chain.ID, target Target) (chain.ID, error) {
 	call := Serving(ctx)
 	if call == nil {
 		return stated, nil
@@ -92,19 +82,19 @@ func Next(ctx context.Context, stated ID, target Target) (ID, error) {
 		return stated, nil
 	}
 	count := call.count(destination{target.Operation, target.Entry})
-	return derive(string(call.ID), call.Operation, target.Operation, target.Entry, strconv.Itoa(count)), nil
+	return chain.ID(identity.Derive(string(call.ID), call.Operation, target.Operation, target.Entry, strconv.Itoa(count))), nil
 }
 
-func (c *Call) mayReach(stated ID, target Target) error {
-	if c.Hops+1 >= MaxHops {
-		return fmt.Errorf("%w: more than %d hops: %s", ErrLoop, MaxHops, c.path(target))
+func (c *Call) mayReach(stated chain.ID, target Target) error {
+	if c.Hops+1 >= chain.MaxHops {
+		return fmt.Errorf("%w: more than %d hops: %s", chain.ErrLoop, chain.MaxHops, c.path(target))
 	}
 	for hop := c; hop != nil && target.Once; hop = hop.parent {
 		if hop.Retried {
-			return fmt.Errorf("%w: %s; declare %s with `concurrency: none`", ErrUnrepeatable, c.path(target), hop.Operation)
+			return fmt.Errorf("%w: %s; declare %s with `concurrency: none`", chain.ErrUnrepeatable, c.path(target), hop.Operation)
 		}
 		if stated != "" && hop.ID == stated && hop.Operation == target.Operation {
-			return fmt.Errorf("%w: a call made under the identity of its own caller: %s", ErrLoop, c.path(target))
+			return fmt.Errorf("%w: a call made under the identity of its own caller: %s", chain.ErrLoop, c.path(target))
 		}
 	}
 	return nil
