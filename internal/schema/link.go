@@ -32,6 +32,7 @@ func link(rules *jsonschema.Schema, source *compiler) (*Schema, error) {
 	for _, s := range l.order {
 		s.acceptsNull = s.types&nullType != 0 && (s.rules.Bool != nil || s.rules.Validate(nil) == nil)
 	}
+	l.checkTagsFirst()
 	return root, settleDefaults(l.order)
 }
 
