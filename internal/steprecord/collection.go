@@ -104,12 +104,16 @@ type Count struct {
 
 // Counts has an element for each state that some run is in, by name.
 func (c Collection) Counts(ctx context.Context) (counts []Count, err error) {
+	// Fields of another type are passed over, or one damaged record would cost all their figures and their sweep.
+	typed := func(field, kind string) bson.M {
+		return bson.M{"$cond": bson.A{bson.M{"$eq": bson.A{bson.M{"$type": field}, kind}}, field, nil}}
+	}
 	cursor, err := c.records.Aggregate(ctx, bson.A{
 		bson.M{"$group": bson.M{
-			"_id":     "$state",
+			"_id":     typed("$state", "string"),
 			"runs":    bson.M{"$sum": 1},
 			"alerted": bson.M{"$sum": bson.M{"$cond": bson.A{"$alerted", 1, 0}}},
-			"oldest":  bson.M{"$min": "$started"},
+			"oldest":  bson.M{"$min": typed("$started", "date")},
 		}},
 		bson.M{"$sort": bson.M{"_id": 1}},
 	})

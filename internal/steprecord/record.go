@@ -6,11 +6,14 @@
 package steprecord
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/oncebox/oncebox/internal/document"
 )
 
 // Suffix turns the name of an entity collection into that of its step records.
@@ -159,10 +162,34 @@ func (s *Step) Unsafe(now time.Time) string {
 // Parse reads a record.
 func Parse(doc bson.Raw) (*Run, error) {
 	r := new(Run)
-	if err := bson.Unmarshal(doc, r); err != nil {
+	err := bson.Unmarshal(doc, r)
+	if err == nil {
+		err = r.check(doc)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
 	return r, nil
+}
+
+// check refuses what decodes but would mislead: a step that is lost, or of no known
+// kind, would be sent again, and a lease with a part missing could never be claimed.
+func (r *Run) check(doc bson.Raw) error {
+	for _, name := range []string{"started", "generation", "runner", "until", "steps"} {
+		if document.Absent(document.Get(doc, name)) {
+			return fmt.Errorf("it has no %s", name)
+		}
+	}
+	if !slices.Contains(States(), r.State) {
+		return errors.New("its state is unknown")
+	}
+	for i, step := range r.Steps {
+		if !slices.Contains([]Kind{Keyed, Repeatable, Unkeyed, Read}, step.Kind) ||
+			!slices.Contains([]Outcome{Unknown, TurnedAway, Succeeded, Rejected, Unkept}, step.Outcome) {
+			return fmt.Errorf("the kind or the outcome of step %d is unknown", i+1)
+		}
+	}
+	return nil
 }
 
 // Live reports whether a runner has the record.

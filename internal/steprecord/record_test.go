@@ -19,9 +19,9 @@ func FuzzParse(f *testing.F) {
 	kind, text, err := bson.MarshalValue(bson.M{"cents": 500})
 	require.NoError(f, err)
 	value, at := bson.RawValue{Type: kind, Value: text}, time.UnixMilli(1_800_000_000_000)
-	run := &steprecord.Run{ID: "id", Operation: "buy", Entry: "ada", State: steprecord.InDoubt, Started: at, Seed: []byte("seed"), Due: at}
+	run := &steprecord.Run{ID: "id", Operation: "buy", Entry: "ada", State: steprecord.InDoubt, Started: at, Seed: []byte("seed"), Due: at, Steps: []steprecord.Step{}}
 	f.Add([]byte(run.Document()))
-	run.Steps = []steprecord.Step{{Name: "charge", Kind: steprecord.Keyed, ResendBy: at}, {Name: "ship", Outcome: steprecord.Unknown}}
+	run.Steps = []steprecord.Step{{Name: "charge", Kind: steprecord.Keyed, ResendBy: at}, {Name: "ship", Kind: steprecord.Unkeyed, Outcome: steprecord.Unknown}}
 	vault := keys.Vault(run)
 	vault.SealInput(steprecord.Input{Value: value})
 	vault.SealRequest(0, "charge", "", value)

@@ -101,7 +101,7 @@ func (s *Store) read(ctx context.Context, id string, certain bool) (*steprecord.
 	}
 	run, err := steprecord.Parse(found.Entries[0].Doc)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrParked, err)
+		return nil, fmt.Errorf("%w: run %q: %w", ErrParked, id, err)
 	}
 	return run, nil
 }
