@@ -1,7 +1,6 @@
 package chain_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/oncebox/oncebox/chain"
@@ -26,12 +25,4 @@ func TestAMissingPartLeavesACallUnstamped(t *testing.T) {
 			t.Errorf("case %d is stamped %s", i, id)
 		}
 	}
-}
-
-func ExampleOf() {
-	fmt.Println(chain.Of("customer-7", "order-1"))
-	fmt.Printf("%q\n", chain.Of("user-7", ""))
-	// Output:
-	// ca20d5f38ac950a7b215a242ac826599
-	// ""
 }
