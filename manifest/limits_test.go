@@ -88,19 +88,3 @@ func TestReferencedBytesAreBounded(t *testing.T) {
 	_, err := manifest.Load(write(t, filepath.Join(folder, "m.yaml"), withOperations+lines(20, "  o%d: {input: {$ref: large.yaml}}")))
 	require.ErrorContains(t, err, "more than 16 MiB")
 }
-
-func BenchmarkParse(b *testing.B) {
-	for _, n := range []int{30, 300, 3000} {
-		for name, text := range map[string]string{
-			"operations": withOperations + lines(n, "  o%d:\n    once: true # guarded\n    input: {type: object, properties: {a: {type: integer}, b: {type: string}}}"),
-			"properties": "name: pots\nentity:\n  properties:\n" + lines(n, "    p%d: {type: integer}"),
-		} {
-			b.Run(fmt.Sprintf("%s=%d", name, n), func(b *testing.B) {
-				for b.Loop() {
-					_, err := manifest.Parse([]byte(text))
-					require.NoError(b, err)
-				}
-			})
-		}
-	}
-}
