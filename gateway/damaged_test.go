@@ -6,6 +6,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/oncetest"
 )
 
@@ -14,7 +15,7 @@ func TestARecordThatIsNoResponseFailsItsCallAndRunsNothing(t *testing.T) {
 	db := oncetest.Database(t)
 	url := serve(t, guard(t, db, signedIn())(ordering(db, func(http.ResponseWriter, *http.Request) {}))).URL
 	post(t, url, "k", "").want(t, http.StatusOK, "")
-	must(db.Collection("orders_inbox").UpdateOne(t.Context(), bson.M{}, bson.M{"$set": bson.M{"reply": bson.M{}}}))
+	must(admin.Of(t, db).Collection("orders_inbox").UpdateOne(t.Context(), bson.M{}, bson.M{"$set": bson.M{"reply": bson.M{}}}))
 	equal(t, post(t, url, "k", "").status, http.StatusInternalServerError)
 	equal(t, count(t, db, "orders"), 1)
 }

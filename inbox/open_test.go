@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/internal/wire"
 	"github.com/oncebox/oncebox/oncetest"
 )
@@ -42,7 +43,7 @@ func TestOpenRefusesAnInboxThatWouldForgetOrConfuseCalls(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := oncetest.Database(t)
-			is(t, c.prepare(db), nil)
+			is(t, c.prepare(admin.Of(t, db)), nil)
 			_, err := inbox.Open(t.Context(), db.Collection("orders"), inbox.Config{})
 			if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 				t.Fatalf("got %v, want %q", err, c.refusal)

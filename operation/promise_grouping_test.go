@@ -16,6 +16,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/internal/wire"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
@@ -62,7 +63,7 @@ func TestPromiseGroupingIsInvisible(t *testing.T) {
 
 	t.Run("the server's validator sees every state", func(t *testing.T) {
 		db := oncetest.Database(t)
-		ok(t, db.CreateCollection(t.Context(), "tea_pots", options.CreateCollection().SetValidator(bson.M{"balance": bson.M{"$ne": 13}})))
+		ok(t, admin.Of(t, db).CreateCollection(t.Context(), "tea_pots", options.CreateCollection().SetValidator(bson.M{"balance": bson.M{"$ne": 13}})))
 		p, proxy := startProxiedPots(t, db)
 		got := behind(t.Context(), p, proxy, "a", adding(t.Context(), p, Add{Cents: 13}), adding(t.Context(), p, Add{Cents: 1}))
 		mentions(t, got[0].err, "validation")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
 )
@@ -88,7 +89,7 @@ func TestPromiseAnswered(t *testing.T) {
 
 func uniqueLabels(t *testing.T, db *mongo.Database) {
 	t.Helper()
-	_, err := db.Collection("tea_pots").Indexes().CreateOne(t.Context(), mongo.IndexModel{
+	_, err := admin.Of(t, db).Collection("tea_pots").Indexes().CreateOne(t.Context(), mongo.IndexModel{
 		Keys: bson.D{{Key: "label", Value: 1}}, Options: options.Index().SetUnique(true).SetSparse(true).SetName("one_label"),
 	})
 	ok(t, err)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
@@ -78,7 +79,7 @@ func (s *scenario) do(words []string) string {
 		insert(t, s.db, records.Name(), strings.Join(args, " "))
 	case "age":
 		// Time passes for the record alone; the server's own TTL monitor has to remove it.
-		must(records.UpdateByID(t.Context(), args[0], bson.A{bson.M{"$set": bson.M{"expires": bson.M{"$subtract": bson.A{"$expires", 1000 * must(strconv.Atoi(args[1]))}}}}}))
+		must(admin.Of(t, s.db).Collection(records.Name()).UpdateByID(t.Context(), args[0], bson.A{bson.M{"$set": bson.M{"expires": bson.M{"$subtract": bson.A{"$expires", 1000 * must(strconv.Atoi(args[1]))}}}}}))
 	case "await-expiry":
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 		defer cancel()

@@ -59,7 +59,7 @@ func (e *examination) serviceNeeds() []need {
 	needs := []need{{"", []string{"listCollections"}}, {commit.SessionsCollection, append(slices.Clone(changing), "createIndex")}}
 	for _, c := range e.inboxes {
 		needs = append(needs,
-			need{c.component, []string{"find", "insert", "update"}},
+			need{c.component, []string{"find", "insert", "update", "listIndexes"}},
 			need{c.Name(), []string{"find", "insert", "listIndexes", "createIndex"}})
 	}
 	for _, c := range e.outboxes {

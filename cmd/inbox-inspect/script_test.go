@@ -11,6 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/oncetest"
 )
 
@@ -42,7 +43,7 @@ func TestScripts(t *testing.T) {
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			w := new(world)
-			w.use(env.Setenv, oncetest.URI(t), oncetest.Database(t))
+			w.use(env.Setenv, admin.URI(t), admin.Of(t, oncetest.Database(t)))
 			env.Values[worldKey{}] = w
 			env.Setenv("PATH", binaries+string(os.PathListSeparator)+env.Getenv("PATH"))
 			return nil

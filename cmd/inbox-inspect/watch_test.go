@@ -3,22 +3,22 @@ package main_test
 import (
 	"bufio"
 	"encoding/json"
-	"fmt"
 	"os"
 	"runtime"
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/internal/wire"
 	"github.com/oncebox/oncebox/oncetest"
 )
 
 func TestWatchShowsChangesAndOutlastsAnOutage(t *testing.T) {
 	t.Parallel()
-	db, proxy := oncetest.Database(t), must(wire.Start(oncetest.URI(t)))
+	db, proxy := oncetest.Database(t), must(wire.Start(admin.URI(t)))
 	defer proxy.Close()
-	cmd := command(fmt.Sprintf("mongodb://%s/%s?directConnection=true", proxy.Addr(), db.Name()), "stats", "--watch", "--interval=20ms", "--timeout=8s", "--json")
+	cmd := command(proxy.URI(db.Name()), "stats", "--watch", "--interval=20ms", "--timeout=8s", "--json")
 	lines := bufio.NewScanner(must(cmd.StdoutPipe()))
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

@@ -74,7 +74,7 @@ func (w *world) proxy(ts *testscript.TestScript, args []string) {
 			return reply
 		})
 	}
-	ts.Setenv("PROXY", fmt.Sprintf("mongodb://%s/%s?directConnection=true", proxy.Addr(), w.db.Name()))
+	ts.Setenv("PROXY", proxy.URI(w.db.Name()))
 }
 
 // "@-90m" in a script's JSON is the date 90 minutes ago.

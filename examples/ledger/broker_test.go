@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/internal/event"
 	"github.com/oncebox/oncebox/internal/event/eventtest"
 	"github.com/oncebox/oncebox/internal/servers"
@@ -54,7 +55,7 @@ func killedBeforePublish(s site) {
 	proxy, err := wire.Start(oncetest.URI(s))
 	require.NoError(s, err)
 	s.Cleanup(proxy.Close)
-	victim := s.startOn("mongodb://" + proxy.Addr() + "/?directConnection=true")
+	victim := s.startOn(proxy.URI(""))
 
 	committed, answered := proxy.HoldReplies("commitTransaction", wire.All), make(chan answer, 1)
 	go func() { answered <- victim.post("/accounts/a/deposits", "k", `{"cents":500}`) }()
@@ -69,8 +70,9 @@ func killedBeforePublish(s site) {
 
 func killedBeforeMark(s site) {
 	victim := s.start()
+	db := admin.Of(s, s.db)
 	validate := func(rule bson.M) error {
-		return s.db.RunCommand(s.Context(), bson.D{{Key: "collMod", Value: "ledger_accounts" + event.Suffix}, {Key: "validator", Value: rule}}).Err()
+		return db.RunCommand(s.Context(), bson.D{{Key: "collMod", Value: "ledger_accounts" + event.Suffix}, {Key: "validator", Value: rule}}).Err()
 	}
 	// A mark gives the event its expiry, which MongoDB now refuses.
 	eventtest.Await(s.T, "the outbox", func() bool { return validate(bson.M{"expires": bson.M{"$exists": false}}) == nil })

@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/internal/event"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
@@ -77,7 +78,7 @@ func write(t *testing.T) []byte {
 
 func read(t *testing.T, from *mongo.Collection) collection {
 	c := collection{Name: from.Name(), Documents: []bson.D{}}
-	indexes, err := from.Indexes().List(t.Context())
+	indexes, err := admin.Of(t, from.Database()).Collection(from.Name()).Indexes().List(t.Context())
 	require.NoError(t, err)
 	require.NoError(t, indexes.All(t.Context(), &c.Indexes))
 	documents, err := from.Find(t.Context(), bson.D{})
@@ -95,7 +96,7 @@ func restore(t *testing.T, text []byte) *mongo.Database {
 	require.NoError(t, bson.UnmarshalExtJSON(text, true, &d))
 	db := oncetest.Database(t)
 	for _, c := range d.Collections {
-		require.NoError(t, db.RunCommand(t.Context(), bson.D{{Key: "createIndexes", Value: c.Name}, {Key: "indexes", Value: c.Indexes}}).Err())
+		require.NoError(t, admin.Of(t, db).RunCommand(t.Context(), bson.D{{Key: "createIndexes", Value: c.Name}, {Key: "indexes", Value: c.Indexes}}).Err())
 		for _, doc := range c.Documents {
 			if c.Name != "tea_pots" {
 				postpone(doc, time.Since(d.Taken)-downtime)

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-var errAuthUnsupported = errors.New("MongoConfig.Auth works only with StartReplicaSet")
+var errAuthUnsupported = errors.New("MongoConfig.Auth does not work with StartStandalone")
 
 // Mongo is a running deployment: a standalone server, a replica set or a sharded cluster.
 type Mongo struct {

@@ -38,7 +38,7 @@ type MongoConfig struct {
 	ElectionTimeout time.Duration
 
 	// Auth turns access control on, with a key file and a root user whose credentials are in the URI.
-	// Only StartReplicaSet takes it.
+	// StartStandalone does not take it.
 	Auth bool
 
 	// Parameters are set on each mongod, over enableTestCommands=1 and ttlMonitorSleepSecs=1.

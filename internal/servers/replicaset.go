@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 
@@ -14,16 +13,16 @@ import (
 
 // StartReplicaSet starts a replica set, and returns once it has a primary and the other members are secondaries.
 func StartReplicaSet(ctx context.Context, config MongoConfig) (*Mongo, error) {
-	return startReplicaSet(ctx, config)
+	m, err := startReplicaSet(ctx, config, config.newKey())
+	if err != nil || !config.Auth {
+		return m, err
+	}
+	return m.unless(m.createRoot(ctx))
 }
 
-func startReplicaSet(ctx context.Context, config MongoConfig, flags ...string) (*Mongo, error) {
+func startReplicaSet(ctx context.Context, config MongoConfig, key string, flags ...string) (*Mongo, error) {
 	// A name of its own keeps a client from taking a later server on the same port for this one.
 	name := "rs" + strings.ToLower(rand.Text()[:8])
-	var key string
-	if config.Auth {
-		key = rand.Text()
-	}
 	m, err := startMongods(ctx, config, max(1, config.Members), key, append(flags, "--replSet", name)...)
 	if err != nil {
 		return nil, err
@@ -32,15 +31,8 @@ func startReplicaSet(ctx context.Context, config MongoConfig, flags ...string) (
 	if err := m.initiate(ctx, config); err != nil {
 		return m.unless(fmt.Errorf("initiate the replica set: %w", err))
 	}
-	uri := url.URL{Scheme: "mongodb", Host: m.hosts(), Path: "/", RawQuery: "replicaSet=" + name}
-	if config.Auth {
-		password := rand.Text()
-		uri.User = url.UserPassword(rootUser, password)
-		uri.RawQuery += "&authSource=admin"
-		err = m.createRoot(ctx, password)
-	}
-	m.URI = uri.String()
-	return m.unless(err)
+	m.URI = "mongodb://" + m.hosts() + "/?replicaSet=" + name
+	return m, nil
 }
 
 func (m *Mongo) initiate(ctx context.Context, config MongoConfig) (err error) {

@@ -2,7 +2,10 @@ package servers
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
+	"net/url"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -10,8 +13,23 @@ import (
 
 const rootUser = "root"
 
-// createRoot makes the first user, which MongoDB allows from loopback without credentials.
-func (m *Mongo) createRoot(ctx context.Context, password string) error {
+// newKey returns the secret that a deployment's servers share, which is empty without access control.
+func (c MongoConfig) newKey() string {
+	if !c.Auth {
+		return ""
+	}
+	return rand.Text()
+}
+
+// createRoot makes the first user, which MongoDB allows from loopback without credentials, and puts it in the URI.
+func (m *Mongo) createRoot(ctx context.Context) error {
+	password := rand.Text()
+	uri, err := url.Parse(m.URI)
+	if err != nil {
+		return err
+	}
+	uri.User, uri.RawQuery = url.UserPassword(rootUser, password), strings.TrimPrefix(uri.RawQuery+"&authSource=admin", "&")
+	m.URI = uri.String()
 	primary, err := m.Primary(ctx)
 	if err != nil {
 		return err
@@ -31,6 +49,9 @@ func (m *Mongo) createRoot(ctx context.Context, password string) error {
 	for _, member := range m.Members {
 		if err := member.connect(options.Client().SetAuth(options.Credential{Username: rootUser, Password: password})); err != nil {
 			return err
+		}
+		if m.Shards != nil {
+			continue // mongos stores nothing
 		}
 		// A rollback starts from the last checkpoint. One from before the user existed logs open connections out.
 		if err := member.checkpoint(ctx, created.At); err != nil {

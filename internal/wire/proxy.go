@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ import (
 // Proxy forwards connections from a loopback port to one server.
 type Proxy struct {
 	target   string
+	user     *url.Userinfo
 	listener net.Listener
 	running  sync.WaitGroup
 
@@ -34,6 +36,7 @@ type Proxy struct {
 
 // Start listens on a free loopback port. The target is a host and port, or a mongodb:// URI that names one server.
 func Start(target string) (*Proxy, error) {
+	var user *url.Userinfo
 	if strings.Contains(target, "://") {
 		opts := options.Client().ApplyURI(target)
 		if err := opts.Validate(); err != nil {
@@ -41,6 +44,9 @@ func Start(target string) (*Proxy, error) {
 		}
 		if len(opts.Hosts) != 1 {
 			return nil, fmt.Errorf("wire: the URI names %d servers, and a proxy stands before one", len(opts.Hosts))
+		}
+		if opts.Auth != nil {
+			user = url.UserPassword(opts.Auth.Username, opts.Auth.Password)
 		}
 		target = opts.Hosts[0]
 		if _, _, err := net.SplitHostPort(target); err != nil {
@@ -51,13 +57,22 @@ func Start(target string) (*Proxy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("wire: %w", err)
 	}
-	p := &Proxy{target: target, listener: listener, links: map[*link]struct{}{}}
+	p := &Proxy{target: target, user: user, listener: listener, links: map[*link]struct{}{}}
 	p.running.Go(p.accept)
 	return p, nil
 }
 
 // Addr is the host and port of the proxy.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// URI leads through the proxy to a database, as the target's user, who must be one of the admin database.
+func (p *Proxy) URI(database string) string {
+	uri := url.URL{Scheme: "mongodb", User: p.user, Host: p.Addr(), Path: "/" + database, RawQuery: "directConnection=true"}
+	if p.user != nil {
+		uri.RawQuery += "&authSource=admin"
+	}
+	return uri.String()
+}
 
 // Options make a client use the proxy alone, rather than the address that the server gives as its own.
 // They may be applied over the server's URI.
