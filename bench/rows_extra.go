@@ -28,6 +28,16 @@ func extraRows() []row {
 			sides:   []side{oncebox.measured(roundWithMemory)},
 			targets: []target{{figure: peakMemory, relation: under, bound: 300}},
 		},
+		{
+			name: "extra/storm", title: "2,000 callers, each call sent to all of 3 instances",
+			work:  workload{callers: 2000, instances: 3, everywhere: true},
+			sides: []side{oncebox},
+		},
+		{
+			name: "extra/rivals", title: "2,000 callers, 3 instances",
+			work:  workload{callers: 2000, instances: 3},
+			sides: []side{oncebox},
+		},
 		telemetryRow(),
 		{
 			name: "extra/large", title: "64 callers, 64 KiB entities and replies",

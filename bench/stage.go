@@ -12,6 +12,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -66,7 +67,28 @@ func (s *stage) open(ctx context.Context) error {
 		}
 		s.instances = append(s.instances, instance)
 	}
+	if s.work.everywhere {
+		s.instances = []serve{toAll(s.instances)}
+	}
 	return nil
+}
+
+// toAll answers a call when every instance has, with the same reply.
+func toAll(instances []serve) serve {
+	return func(ctx context.Context, c call) (receipt, error) {
+		replies := make([]receipt, len(instances))
+		var copies errgroup.Group
+		for i, instance := range instances {
+			copies.Go(func() (err error) {
+				replies[i], err = instance(ctx, c)
+				return err
+			})
+		}
+		if err := copies.Wait(); err != nil || len(slices.Compact(replies)) == 1 {
+			return replies[0], err
+		}
+		return receipt{}, fmt.Errorf("the copies of call %s got different replies", c.id)
+	}
 }
 
 // connect returns the stage's database on a new client, whose commands are counted.

@@ -39,6 +39,8 @@ type workload struct {
 	zipf                        bool
 	// pinned keeps each caller on one instance. Otherwise each call picks one at random.
 	pinned bool
+	// everywhere sends each call to all instances at once, as impatient clients end up doing.
+	everywhere bool
 	// sleep is how long the handler takes on one entry in [slowEvery]. Latencies are those of the other entries.
 	sleep time.Duration
 	// padding is the bytes of text in every entity and reply.
@@ -103,7 +105,9 @@ func (w workload) calls(caller int) func() call {
 	return func() call {
 		sent++
 		c := call{cents: 1, caller: caller, instance: caller % w.instances, index: pick()}
-		if !w.pinned {
+		if w.everywhere {
+			c.instance = 0
+		} else if !w.pinned {
 			c.instance = random.IntN(w.instances)
 		}
 		if w.kind == duplicates {
