@@ -13,7 +13,6 @@ import (
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/internal/guard"
 	"github.com/oncebox/oncebox/internal/lineage"
-	"github.com/oncebox/oncebox/internal/lookup"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/internal/telemetry"
@@ -117,11 +116,10 @@ func (c *call[In, Out]) lead(ctx context.Context, inputErr error) error {
 		return c.operation.serve(ctx, c)
 	}
 	// The input plays no part in which call this is, so a duplicate is answered even so.
-	found, err := c.reader.Read(ctx, lookup.Query{Record: c.recordID(), Certain: true})
-	if found.Record != nil {
-		return c.replay(found.Record)
+	if err := c.recall(ctx, true); err != nil || c.record != nil {
+		return err
 	}
-	return cmp.Or(err, fmt.Errorf("%s: %w", c.fullName, inputErr))
+	return fmt.Errorf("%s: %w", c.fullName, inputErr)
 }
 
 // recordID is what to look for in the inbox, or "".

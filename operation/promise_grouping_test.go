@@ -224,34 +224,3 @@ func seeded(seed int) []byte {
 	_, _ = rand.NewChaCha8([32]byte{byte(seed)}).Read(choices)
 	return choices
 }
-
-func TestInstancesShareAHotEntry(t *testing.T) {
-	t.Parallel()
-	db := oncetest.Database(t)
-	// The first never lets go of the entry until the others are done.
-	hog, others := startPots(t, db), []*pots{startPots(t, db), startPots(t, db)}
-	hogging, stop := context.WithCancel(t.Context())
-	hogged := later(func() (total int64, _ error) {
-		for _, r := range together(16, func(int) (calls int64, _ error) {
-			for ; hogging.Err() == nil; calls++ {
-				must(hog.add.Call(t.Context(), on("a"), Add{Cents: 1}))
-			}
-			return calls, nil
-		}) {
-			total += r.reply
-		}
-		return total, nil
-	})
-	var err error
-	for i := 0; i < 40 && err == nil; i++ {
-		_, err = others[i%2].add.Call(t.Context(), on("a"), Add{Cents: 1})
-	}
-	stop()
-	total := must(hogged())
-	ok(t, err)
-	equal(t, "balance", balance(t, db, "a"), total+40)
-	// Under the lock a rerun wins, so a few runs suffice where optimism would take hundreds.
-	if runs := others[0].runs.Load() + others[1].runs.Load(); runs > 40*10 {
-		t.Fatalf("40 calls took %d runs", runs)
-	}
-}

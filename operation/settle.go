@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/oncebox/oncebox/internal/codec"
 	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/lookup"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/manifest"
@@ -42,9 +40,7 @@ func (c *call[In, Out]) settle(ctx context.Context, try attempt) error {
 	defer c.hold.Release(c.engine)
 
 	var patience commit.Patience
-	// An effect mostly finds its entry and writes nothing, which would take a second read.
-	certain := c.declared.Type == manifest.Effect
-	_, err := c.look(ctx, certain)
+	certain, err := c.firstLook(ctx)
 	for err == nil && c.record == nil {
 		end, result := try(ctx)
 		c.hold.Yield()
@@ -85,32 +81,6 @@ func (c *call[In, Out]) settle(ctx context.Context, try attempt) error {
 // reruns reports whether a lost race is tried again. Only a transition's handler would notice.
 func (c *call[In, Out]) reruns() bool {
 	return c.declared.Retry || c.declared.Type != manifest.Transition
-}
-
-// look reads the entries and the inbox, and replays the call if it is there.
-func (c *call[In, Out]) look(ctx context.Context, certain bool) (lookup.Found, error) {
-	began := c.hold.Now()
-	found, err := c.reader.Read(ctx, lookup.Query{Entries: c.ids, Record: c.recordID(), Certain: certain})
-	switch {
-	case err != nil:
-		return found, err
-	case found.Record != nil:
-		return found, c.replay(found.Record)
-	}
-	c.hold.Observe(found.Entries, began)
-	return found, nil
-}
-
-// lookAgain reads for the next attempt. A plain read is quicker, but may not yet show the write that won.
-func (c *call[In, Out]) lookAgain(ctx context.Context, certain bool, loss error) (wasCertain bool, err error) {
-	found, err := c.look(ctx, certain)
-	winner, known := errors.AsType[*commit.Superseded](loss)
-	behind := func(read *commit.State) bool { return read.ID == winner.By.ID && read.Version < winner.By.Version }
-	if err == nil && c.record == nil && known && slices.ContainsFunc(found.Entries, behind) {
-		certain = true
-		_, err = c.look(ctx, certain)
-	}
-	return certain, err
 }
 
 // take waits for room in the queue and for the entries' turns.
@@ -159,7 +129,7 @@ func (c *call[In, Out]) write(ctx context.Context, states []*commit.State, chang
 }
 
 func (c *call[In, Out]) submit(ctx context.Context, states []*commit.State, job *commit.Job) (ending, error) {
-	if job.Returns = c.reruns(); len(job.Changes) < len(states) {
+	if len(job.Changes) < len(states) {
 		job.Reads = states
 	}
 	err := c.hold.Submit(ctx, c.engine, job)

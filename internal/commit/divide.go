@@ -23,7 +23,7 @@ func (e *Engine) divide(t *trouble, culprit *Job) {
 	}
 	for _, part := range parts {
 		if len(part) > 0 {
-			e.aside(&trouble{jobs: part, blocked: t.blocked, patience: t.patience})
+			e.aside(&trouble{jobs: part, doubts: t.doubts, blocked: t.blocked, patience: t.patience})
 		}
 	}
 }

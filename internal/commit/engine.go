@@ -15,9 +15,9 @@
 //   - Every transaction runs on a session listed in [SessionsCollection], so
 //     that others can end it if this process goes quiet.
 //
-// A job passes through queue.go (grouping), plan.go (statements), send.go
-// (commands) and transaction.go; resolve.go takes the groups that fail, and
-// contest.go the entries that other processes fight over.
+// A job passes through queue.go (grouping), weed.go (versions), plan.go
+// (statements), send.go (commands) and transaction.go; resolve.go takes the groups
+// that fail, and contest.go and lock.go the entries that other processes fight over.
 package commit
 
 import (

@@ -43,6 +43,9 @@ func (s *Superseded) Unwrap() error { return ErrStale }
 // errMismatch is a group's form of ErrStale and ErrGuard: the server gives only a count.
 var errMismatch = errors.New("fewer documents matched than were written")
 
+// errNoJobs ends a transaction that has nothing left to write.
+var errNoJobs = errors.New("no job is left")
+
 const (
 	codeCommandNotFound     = 59
 	codeWriteConflict       = 112

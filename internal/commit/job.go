@@ -88,8 +88,6 @@ type Job struct {
 	Writes  []Write
 	// Reads are states that the job rests on without changing them.
 	Reads []*State
-	// Returns is set if the call will submit another job after [ErrStale].
-	Returns bool
 
 	size    int
 	queued  time.Time

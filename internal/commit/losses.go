@@ -12,27 +12,34 @@ const (
 type losses map[string]loss
 
 type loss struct {
-	at        time.Time
-	contended bool
+	at       time.Time
+	repeated bool
+}
+
+func (l losses) note(entry string) {
+	if len(l) >= maxLosses {
+		clear(l)
+	}
+	now := time.Now()
+	l[entry] = loss{at: now, repeated: now.Sub(l[entry].at) < lossMemory}
+}
+
+func (l losses) contended(entry string) bool {
+	last := l[entry]
+	return last.repeated && time.Since(last.at) < lossMemory
 }
 
 // noteLoss is told that another transaction wrote the entry first, or is keeping it.
 func (e *Engine) noteLoss(entry string) {
-	q := &e.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if len(q.losses) >= maxLosses {
-		clear(q.losses)
-	}
-	now := time.Now()
-	q.losses[entry] = loss{at: now, contended: now.Sub(q.losses[entry].at) < lossMemory}
+	e.queue.mu.Lock()
+	defer e.queue.mu.Unlock()
+	e.queue.losses.note(entry)
 }
 
 // contended returns the job's first entry that other processes fight over, or "".
-func (q *queue) contended(job *Job, now time.Time) string {
+func (q *queue) contended(job *Job) string {
 	for _, change := range job.Changes {
-		id := change.After.ID
-		if last := q.losses[id]; last.contended && now.Sub(last.at) < lossMemory || q.contests[id] != nil {
+		if id := change.After.ID; q.losses.contended(id) || q.contests[id] != nil {
 			return id
 		}
 	}

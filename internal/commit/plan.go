@@ -21,8 +21,9 @@ type statement struct {
 }
 
 // plan turns a group into statements. Consecutive changes to one entry become
-// one write, unless MongoDB might have refused a state in between.
-func (e *Engine) plan(ctx context.Context, group []*Job) []statement {
+// one write, unless MongoDB might have refused a state in between. Versions
+// need no filter if the transaction has checked them.
+func (e *Engine) plan(ctx context.Context, group []*Job, checked bool) []statement {
 	type run struct {
 		Change
 		first *Job
@@ -44,9 +45,14 @@ func (e *Engine) plan(ctx context.Context, group []*Job) []statement {
 			endingIn[change.After] = i
 		}
 	}
+	// Rivals that write in one order meet first at the same entry, so only one of them fails.
+	// A call of several entries keeps its own order, which a unique index may depend on.
+	if !slices.ContainsFunc(group, func(job *Job) bool { return len(job.Changes) > 1 }) {
+		slices.SortStableFunc(runs, func(a, b run) int { return cmp.Compare(a.After.ID, b.After.ID) })
+	}
 	statements := make([]statement, 0, len(runs)+len(group))
 	for _, r := range runs {
-		statements = append(statements, statement{e.entityWrite(r.Change), r.first, true})
+		statements = append(statements, statement{e.entityWrite(r.Change, checked), r.first, true})
 	}
 	for _, job := range group {
 		for _, write := range job.Writes {
@@ -62,16 +68,17 @@ func (e *Engine) plan(ctx context.Context, group []*Job) []statement {
 
 // entityWrite sets only the members that changed: it is less to send and to
 // replicate, and spares what someone set meanwhile without raising VERSION.
-func (e *Engine) entityWrite(change Change) Write {
+func (e *Engine) entityWrite(change Change, checked bool) Write {
 	before, after := change.Before.Doc, change.After.Doc
 	if before == nil {
 		return Insert(e.Name, after)
 	}
-	version := document.Get(before, VersionField)
-	if version.Type == 0 {
-		version.Type = bson.TypeNull // which also matches a missing member
+	match := document.New(80).String("_id", change.After.ID)
+	if version := document.Get(before, VersionField); !checked {
+		version.Type = cmp.Or(version.Type, bson.TypeNull) // which also matches a missing member
+		match.Value(VersionField, version)
 	}
-	filter := document.New(80).String("_id", change.After.ID).Value(VersionField, version).Done()
+	filter := match.Done()
 
 	var removed []string
 	operators := document.New(96).Open("$set")

@@ -7,14 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/oncebox/oncebox/internal/lanes"
 )
 
 const (
-	// maxLanes lets one group be written while another waits for the journal.
-	maxLanes = 2
-	// A second lane must be worth a transaction: enough jobs, or a first lane that is slow.
-	laneJobs = 8
-	slowLane = 10 * time.Millisecond
 	// maxSideLanes bounds the transactions of failed groups and contended entries.
 	maxSideLanes = 8
 
@@ -29,8 +26,7 @@ type queue struct {
 	// lastCommit is how long the latest group took, in nanoseconds.
 	lastCommit atomic.Int64
 	drained    chan struct{}
-	departed   time.Time // when a lane last took a group
-	lanes      int
+	lanes      lanes.Count
 	groups     uint64
 	losses     losses
 	contests   map[string]*contest
@@ -41,16 +37,11 @@ func (q *queue) init() {
 	q.side, q.losses, q.contests = make(chan struct{}, maxSideLanes), losses{}, map[string]*contest{}
 }
 
-// openLane runs under the queue's lock. A lane lives only while there is work.
+// openLane runs under the queue's lock.
 func (e *Engine) openLane() {
-	if q := &e.queue; q.lanes < maxLanes && q.worthALane(q.lanes) {
-		q.lanes++
+	if q := &e.queue; q.lanes.Open(len(q.waiting)) {
 		e.Go(e.lane)
 	}
-}
-
-func (q *queue) worthALane(others int) bool {
-	return others == 0 || len(q.waiting) >= laneJobs || time.Since(q.departed) > slowLane
 }
 
 func (e *Engine) lane(ctx context.Context) {
@@ -61,7 +52,7 @@ func (e *Engine) lane(ctx context.Context) {
 		if len(group) == 0 {
 			return
 		}
-		if err := e.send(ctx, group); err != nil {
+		if err := e.send(ctx, group, doubts{}); err != nil {
 			e.aside(&trouble{jobs: group, err: err})
 		}
 	}
@@ -72,16 +63,15 @@ func (e *Engine) nextGroup() (group []*Job) {
 	q := &e.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.worthALane(q.lanes - 1) {
+	if q.lanes.Wanted(len(q.waiting)) {
 		group = e.take("")
 	}
 	if len(group) == 0 {
-		q.lanes--
+		q.lanes.Close()
 		return nil
 	}
-	if q.departed = time.Now(); len(q.waiting) > 0 {
-		e.openLane()
-	}
+	q.lanes.Depart()
+	e.openLane()
 	return group
 }
 
@@ -90,7 +80,7 @@ func (e *Engine) nextGroup() (group []*Job) {
 func (e *Engine) take(contended string) (group []*Job) {
 	q := &e.queue
 	q.groups++
-	bytes, now := 0, time.Now()
+	bytes := 0
 	q.waiting = slices.DeleteFunc(q.waiting, func(job *Job) bool {
 		if !job.Pending() {
 			return true
@@ -98,7 +88,7 @@ func (e *Engine) take(contended string) (group []*Job) {
 		if slices.ContainsFunc(job.after, func(earlier *Job) bool { return earlier.Pending() && earlier.group != q.groups }) {
 			return false
 		}
-		if entry := q.contended(job, now); entry != contended {
+		if entry := q.contended(job); entry != contended {
 			if entry != "" {
 				e.openContest(entry)
 			}

@@ -16,14 +16,22 @@ import (
 // statementOverhead is more than the bytes that a command adds around a statement.
 const statementOverhead = 64
 
-// send tries a group once. An error means that nothing committed and the jobs are still pending.
-func (e *Engine) send(ctx context.Context, group []*Job) error {
+// send tries a group once. An error means that nothing committed and some jobs are still pending.
+func (e *Engine) send(ctx context.Context, group []*Job, about doubts) error {
 	if group = e.depart(group); len(group) == 0 {
 		return nil
 	}
-	statements := e.plan(ctx, group)
+	about.versions = about.versions || manyUpdates(group)
 	began := time.Now()
-	err := e.transaction(ctx, func(ctx context.Context, _ *mongo.Session) error { return e.execute(ctx, statements) })
+	err := e.transaction(ctx, func(inside context.Context, open *attempt) (err error) {
+		if group, err = e.weed(inside, group, about); err != nil {
+			return err
+		}
+		return e.execute(inside, open, e.plan(ctx, group, about.versions))
+	})
+	if len(group) == 0 {
+		return nil
+	}
 	if err == nil {
 		e.queue.lastCommit.Store(int64(min(time.Since(began), suspectAfter)))
 	}
@@ -49,7 +57,7 @@ func (e *Engine) land(group []*Job, err error) error {
 // execute sends statements in as few commands as the server allows. The
 // commands are built here because the driver's bulk writes encode every
 // document again and drop the labels that say whether to retry.
-func (e *Engine) execute(ctx context.Context, statements []statement) error {
+func (e *Engine) execute(ctx context.Context, open *attempt, statements []statement) error {
 	for len(statements) > 0 {
 		bulk := !e.server.noBulk.Load()
 		count, size := fitCommand(statements, bulk)
@@ -70,7 +78,7 @@ func (e *Engine) execute(ctx context.Context, statements []statement) error {
 		if err != nil {
 			return err
 		}
-		statements = statements[count:]
+		statements, open.holds = statements[count:], true
 	}
 	return nil
 }

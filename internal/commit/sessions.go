@@ -8,6 +8,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/oncebox/oncebox/internal/lanes"
 )
 
 // MaxTransactions bounds the open transactions of one engine. More wait their turn.
@@ -86,7 +88,7 @@ func (s *sessions) replenish(ctx context.Context) error {
 	s.mu.Lock()
 	ready, wanted := s.ready(), 0
 	if len(s.idle)+len(s.unlisted) == 0 {
-		wanted = min(max(len(s.all), maxLanes+maxSideLanes), MaxTransactions-len(s.all))
+		wanted = min(max(len(s.all), lanes.Max+maxSideLanes), MaxTransactions-len(s.all))
 	}
 	aged := !s.listed.IsZero() && time.Since(s.listed) >= listingLife/2
 	s.mu.Unlock()

@@ -69,11 +69,6 @@ func (e *Engine) Submit(job *Job) error {
 	}
 	q.waiting = append(q.waiting, job)
 	q.bytes.Add(int64(job.size))
-	for _, change := range job.Changes {
-		if c := q.contests[change.After.ID]; c != nil {
-			c.arrived()
-		}
-	}
 	if len(job.after) == 0 {
 		e.openLane()
 	}
@@ -152,7 +147,5 @@ func (e *Engine) settle(err error, jobs ...*Job) {
 		close(q.drained)
 		q.drained = nil
 	}
-	if len(q.waiting) > 0 {
-		e.openLane()
-	}
+	e.openLane()
 }

@@ -26,18 +26,19 @@ func (e *Engine) Transact(ctx context.Context, callback func(context.Context) ([
 	for vanished := 0; ; {
 		var job Job
 		ours := true // whether an error came from this package's commands
-		err := e.transaction(ctx, func(inside context.Context, session *mongo.Session) (err error) {
+		err := e.transaction(ctx, func(inside context.Context, open *attempt) (err error) {
+			open.holds = true
 			if job.Writes, err = lend(ctx, inside, callback); err != nil {
 				ours = false
 				return err
 			}
-			if !session.TransactionRunning() {
+			if !open.TransactionRunning() {
 				return fmt.Errorf("%w: it was aborted or committed there, so the call was not recorded; return an error to roll back", ErrAborted)
 			}
 			if err := job.measure(); err != nil {
 				return err
 			}
-			return e.execute(inside, e.plan(ctx, []*Job{&job}))
+			return e.execute(inside, open, e.plan(ctx, []*Job{&job}, false))
 		})
 		if vanished++; !HasCode(err, codeNoSuchTransaction) {
 			vanished = 0

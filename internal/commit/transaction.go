@@ -13,9 +13,16 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 )
 
+// attempt is an open transaction.
+type attempt struct {
+	*mongo.Session
+	// holds is set once the transaction may have written.
+	holds bool
+}
+
 // transaction makes one attempt. Any error but [ErrOutcomeUnknown] means that
 // nothing committed. Whatever happens, the transaction is not left open.
-func (e *Engine) transaction(ctx context.Context, body func(context.Context, *mongo.Session) error) (err error) {
+func (e *Engine) transaction(ctx context.Context, body func(context.Context, *attempt) error) (err error) {
 	session, err := e.sessions.take(ctx)
 	if err != nil {
 		return err
@@ -26,12 +33,12 @@ func (e *Engine) transaction(ctx context.Context, body func(context.Context, *mo
 	if err = session.StartTransaction(e.transactionOptions()); err != nil {
 		return err
 	}
-	inside := mongo.NewSessionContext(ctx, session)
-	if err = body(inside, session); err == nil {
+	inside, open := mongo.NewSessionContext(ctx, session), &attempt{Session: session}
+	if err = body(inside, open); err == nil {
 		err = ctx.Err()
 	}
 	if err != nil {
-		ended = ctx.Err() == nil && e.abort(inside, session, err)
+		ended = ctx.Err() == nil && e.abort(inside, open, err)
 		return err
 	}
 	err = e.commit(ctx, session)
@@ -49,21 +56,24 @@ func (e *Engine) transactionOptions() *options.TransactionOptionsBuilder {
 }
 
 // abort reports whether the transaction is known to have ended.
-func (e *Engine) abort(ctx context.Context, session *mongo.Session, cause error) bool {
+func (e *Engine) abort(ctx context.Context, open *attempt, cause error) bool {
 	// A command that is still on its way could open the transaction after an abort.
-	if interrupted(cause) || !session.TransactionRunning() {
+	if interrupted(cause) || !open.TransactionRunning() {
 		return false
 	}
-	return Bounded(ctx, 0, func(ctx context.Context) error {
-		// The driver hides whether its abort arrived, so ask first. A conflict has already aborted.
-		if !HasCode(cause, codeWriteConflict) {
-			err := e.admin.RunCommand(ctx, bson.D{{Key: "abortTransaction", Value: 1}}).Err()
-			if err != nil && !HasCode(err, codeNoSuchTransaction) {
-				return err
-			}
+	// A conflict has aborted already, and an abort would cost a flush of the journal.
+	if open.holds || !HasCode(cause, codeWriteConflict) {
+		err := Bounded(ctx, 0, func(ctx context.Context) error {
+			return e.admin.RunCommand(ctx, bson.D{{Key: "abortTransaction", Value: 1}}).Err()
+		})
+		if err != nil && !HasCode(err, codeNoSuchTransaction) {
+			return false
 		}
-		return errors.Join(session.AbortTransaction(ctx), ctx.Err())
-	}) == nil
+	}
+	// The driver's own abort hides whether it arrived. Under an ended context it only resets the session.
+	ended, end := context.WithCancel(ctx)
+	end()
+	return open.AbortTransaction(ended) == nil
 }
 
 // commit asks until the server says what happened. Only one answer means "not

@@ -11,18 +11,14 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/lanes"
 )
 
 const (
-	maxLanes = 2
-	// A second lane must be worth a command: enough calls, or a first lane that is slow.
-	laneCalls = 32
-	slowLane  = 10 * time.Millisecond
 	// maxKeys is where a command takes no further call.
 	maxKeys = 1000
 	// storm is the run of duplicates after which the inbox is read first, alone.
@@ -64,14 +60,15 @@ type line struct {
 	concern string
 	mu      sync.Mutex
 	waiting []*batch
-	lanes   int
+	lanes   lanes.Count
 	joined  uint64
-	// departed is when a lane last took a batch.
-	departed time.Time
 }
 
-func (l *line) worthALane(others int) bool {
-	return len(l.waiting) > 0 && (others == 0 || len(l.waiting) > 1 || l.waiting[0].wanted >= laneCalls || time.Since(l.departed) > slowLane)
+func (l *line) calls() (n int) {
+	for _, b := range l.waiting {
+		n += b.wanted
+	}
+	return n
 }
 
 // batch is one command and, once done is closed, its result.
@@ -143,8 +140,7 @@ func (r *Reader) join(l *line, query Query) *batch {
 		l.waiting = append(l.waiting, b)
 	}
 	l.joined++
-	if b.wanted++; l.lanes < maxLanes && l.worthALane(l.lanes) {
-		l.lanes++
+	if b.wanted++; l.lanes.Open(l.calls()) {
 		r.engine.Go(func(ctx context.Context) { r.lane(ctx, l) })
 	}
 	b.entryIDs = append(b.entryIDs, query.Entries...)
@@ -178,13 +174,14 @@ func (r *Reader) lane(life context.Context, l *line) {
 			joined = l.joined
 			l.mu.Unlock()
 		}
-		if !l.worthALane(l.lanes - 1) {
-			l.lanes--
+		if !l.lanes.Wanted(l.calls()) {
+			l.lanes.Close()
 			l.mu.Unlock()
 			return
 		}
 		b := l.waiting[0]
-		l.waiting, l.departed = slices.Delete(l.waiting, 0, 1), time.Now()
+		l.waiting = slices.Delete(l.waiting, 0, 1)
+		l.lanes.Depart()
 		// Giving up stops the retries but not a command in flight, which would cost its connection.
 		wanted, cancel := context.WithCancel(life)
 		b.cancel = cancel

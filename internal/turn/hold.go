@@ -19,6 +19,8 @@ type Hold struct {
 	allowance       int
 	granted         chan struct{}
 	job             *commit.Job
+	// lock, if set, is left when the turns are given up.
+	lock *commit.Lock
 }
 
 // Hold registers a call for distinct entries. It must be released.
@@ -84,6 +86,14 @@ func (h *Hold) Now() uint64 {
 	h.table.mu.Lock()
 	defer h.table.mu.Unlock()
 	return h.table.clock
+}
+
+// Overtaken reports whether each entry has a write of this process under way, so that
+// a call would start from that state rather than from one that it read.
+func (h *Hold) Overtaken() bool {
+	h.table.mu.Lock()
+	defer h.table.mu.Unlock()
+	return len(h.entries) > 0 && !slices.ContainsFunc(h.entries, func(e *entry) bool { return e.tip == nil || !e.tip.Job.Pending() })
 }
 
 // Observe takes in what a read found for each entry.

@@ -18,6 +18,13 @@ const (
 	maxAllowance = 320
 )
 
+// Under makes the call leave a lock on its entry when it next gives up its turns.
+func (h *Hold) Under(lock *commit.Lock) {
+	h.table.mu.Lock()
+	defer h.table.mu.Unlock()
+	h.lock = lock
+}
+
 // Take waits for the turn on each entry, and returns the states to start from.
 // The entries must have been observed.
 func (h *Hold) Take(ctx context.Context) ([]*commit.State, error) {
@@ -92,6 +99,8 @@ func (h *Hold) Yield() {
 }
 
 func (h *Hold) yield() {
+	h.lock.Leave()
+	h.lock = nil
 	for _, e := range h.entries {
 		if e.holder == h {
 			e.pass()
