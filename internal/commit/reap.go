@@ -2,12 +2,10 @@ package commit
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
 )
 
 const (
@@ -77,40 +75,4 @@ func (s *sessions) kill(ctx context.Context, ids []bson.Binary) error {
 		}
 	}
 	return nil
-}
-
-// endAbandoned ends a transaction that this process gave up on. The session is
-// also listed as abandoned, so that others can end it if this process cannot.
-func (s *sessions) endAbandoned(ctx context.Context, session *mongo.Session, id bson.Binary) {
-	for patience := (Patience{}); ; {
-		err := Bounded(ctx, 0, func(ctx context.Context) error {
-			kill := func() error { return s.kill(ctx, []bson.Binary{id}) }
-			if err := kill(); err != nil {
-				return err
-			}
-			// After a commit has timed out the driver sends no more aborts, so the fence is ended from outside too.
-			return errors.Join(s.fence(mongo.NewSessionContext(ctx, session), session), kill())
-		})
-		if err == nil || !Passing(err) || !patience.Wait(s.retrying, abandonedLife) {
-			break
-		}
-	}
-	s.mu.Lock()
-	at := slices.IndexFunc(s.abandoned, func(a abandonedSession) bool { return a.id.Equal(id) })
-	unlisted := at >= 0 && s.listed.Before(s.abandoned[at].at)
-	s.mu.Unlock()
-	if unlisted {
-		s.beat(ctx)
-	}
-}
-
-// fence runs a later transaction on the session, after which the server refuses
-// any command of the abandoned one that is still on its way.
-func (s *sessions) fence(ctx context.Context, session *mongo.Session) error {
-	_ = session.AbortTransaction(ctx) // fails only if the driver has none running
-	if err := session.StartTransaction(s.engine.transactionOptions()); err != nil {
-		return err
-	}
-	_, err := s.collection().Find(ctx, bson.D{{Key: "_id", Value: nil}})
-	return errors.Join(err, session.AbortTransaction(ctx))
 }

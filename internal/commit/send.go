@@ -58,6 +58,11 @@ func (e *Engine) land(group []*Job, err error) error {
 // commands are built here because the driver's bulk writes encode every
 // document again and drop the labels that say whether to retry.
 func (e *Engine) execute(ctx context.Context, open *attempt, statements []statement) error {
+	for _, s := range statements {
+		if !slices.Contains(open.collections, s.Collection) {
+			open.collections = append(open.collections, s.Collection)
+		}
+	}
 	for len(statements) > 0 {
 		bulk := !e.server.noBulk.Load()
 		count, size := fitCommand(statements, bulk)

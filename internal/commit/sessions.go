@@ -117,7 +117,8 @@ func (s *sessions) replenish(ctx context.Context) error {
 
 // give takes a session back. Unless its transaction is known to have ended, the
 // session is never used again, and is ended from outside.
-func (s *sessions) give(session *mongo.Session, ended bool) {
+func (s *sessions) give(open *attempt, ended bool) {
+	session := open.Session
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.busy--
@@ -134,7 +135,7 @@ func (s *sessions) give(session *mongo.Session, ended bool) {
 		return
 	}
 	s.abandoned = append(s.abandoned, abandonedSession{id, time.Now()})
-	s.engine.Go(func(ctx context.Context) { s.endAbandoned(ctx, session, id) })
+	s.engine.Go(func(ctx context.Context) { s.endAbandoned(ctx, open, id) })
 }
 
 // acquire fails only if it would have to wait past the end of ctx.

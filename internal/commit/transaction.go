@@ -18,6 +18,8 @@ type attempt struct {
 	*mongo.Session
 	// holds is set once the transaction may have written.
 	holds bool
+	// collections are those that it may have written to, as far as the engine knows.
+	collections []string
 }
 
 // transaction makes one attempt. Any error but [ErrOutcomeUnknown] means that
@@ -27,13 +29,14 @@ func (e *Engine) transaction(ctx context.Context, body func(context.Context, *at
 	if err != nil {
 		return err
 	}
+	open := &attempt{Session: session, collections: append(make([]string, 0, 4), e.Name)}
 	ended := false // for certain, on the server
-	defer func() { e.sessions.give(session, ended) }()
+	defer func() { e.sessions.give(open, ended) }()
 
 	if err = session.StartTransaction(e.transactionOptions()); err != nil {
 		return err
 	}
-	inside, open := mongo.NewSessionContext(ctx, session), &attempt{Session: session}
+	inside := mongo.NewSessionContext(ctx, session)
 	if err = body(inside, open); err == nil {
 		err = ctx.Err()
 	}

@@ -4,10 +4,14 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/oncebox/oncebox/faults/internal/service"
+	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/servers"
 )
@@ -53,6 +57,26 @@ func (c *Cluster) startSharded(ctx context.Context, config servers.MongoConfig) 
 
 func (c *Cluster) route(ctx context.Context, command bson.D) error {
 	return c.Mongo.Members[0].Client().Database("admin").RunCommand(ctx, command).Err()
+}
+
+// Routed makes a plain read of every shard of each sharded collection, if there are any.
+// For some seconds after a shard's election, mongos may answer none.
+func (c *Cluster) Routed(ctx context.Context) error {
+	if !c.Sharded {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, commandLimit)
+	defer cancel()
+	db := commit.Durable(c.Mongo.Members[0].Client(), service.Database)
+	probeIDs := strings.Split("abcdefghijklmnop", "") // no entry has one, and they hash to both shards
+	var reads errgroup.Group
+	for _, name := range slices.Concat(EntityCollections, InboxCollections) {
+		reads.Go(func() error {
+			_, err := db.Collection(name).Find(ctx, bson.M{"_id": bson.M{"$in": probeIDs}})
+			return err
+		})
+	}
+	return reads.Wait()
 }
 
 type chunk struct {

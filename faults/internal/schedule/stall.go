@@ -61,7 +61,7 @@ func (s *strike) holders(ctx context.Context) (names []string) {
 	return names
 }
 
-// control reports whether each set still has its primary, and a majority behind it.
+// control reports whether each set still has its primary, a majority behind it, and a route to it.
 func (s *strike) control(ctx context.Context) bool {
 	steady := true
 	for _, set := range s.cluster.Sets {
@@ -70,5 +70,5 @@ func (s *strike) control(ctx context.Context) bool {
 			_ = set.Elected(ctx, nil) // on an error, the next control write fails too
 		}
 	}
-	return steady
+	return steady && s.cluster.Routed(ctx) == nil
 }
