@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.uber.org/goleak"
 
+	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/internal/servers"
 	"github.com/oncebox/oncebox/oncetest"
@@ -96,6 +97,32 @@ func TestAShardedCluster(t *testing.T) {
 	is(t, err, errInsufficient)
 	equal(t, "balance", must(instances[1].observe.Call(t.Context(), on("0"), struct{}{})).Balance, 10)
 	equal(t, "records", count(t, db, "tea_pots_inbox"), 60)
+
+	// mongos takes a request to end a session to every member, and takes no other until all have answered.
+	t.Run("a silent member keeps no abandoned transaction open", func(t *testing.T) {
+		ok(t, client.Database("admin").RunCommand(t.Context(), bson.D{{Key: "enableSharding", Value: "near"}, {Key: "primaryShard", Value: servers.ShardName(0)}}).Err())
+		orders := client.Database("near").Collection("orders")
+		must(orders.InsertOne(t.Context(), bson.M{"_id": "a"}))
+		box := must(inbox.Open(t.Context(), orders, inbox.Config{}))
+		defer func() { ok(t, box.Close(t.Context())) }()
+		silent := cluster.Shards[1].Members[0]
+		ok(t, silent.Freeze())
+		defer func() { ok(t, silent.Thaw()) }()
+		soon, stop := context.WithTimeout(t.Context(), 15*time.Second)
+		defer stop()
+		for range 4 {
+			ctx, leave := context.WithCancel(soon)
+			_, err := inbox.Once(ctx, box, "pay", chain.New(), func(ctx context.Context) (bool, error) {
+				_, err := orders.UpdateByID(ctx, "a", bson.M{"$inc": bson.M{"paid": 1}})
+				if err == nil {
+					leave()
+				}
+				return true, err
+			})
+			leave()
+			is(t, err, context.Canceled)
+		}
+	})
 }
 
 func TestManyInstancesStartTogether(t *testing.T) {
