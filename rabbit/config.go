@@ -23,7 +23,8 @@ type ConsumerConfig struct {
 	// Exchange is a durable topic exchange, declared if need be. Empty means [DefaultExchange].
 	Exchange string
 	// Queue is shared by the component's instances. Empty means the component's id.
-	// Dead letters go to the queue of that name with ".dead" added.
+	// Dead letters go to the queue of that name with ".dead" added, and the
+	// backlog behind a stuck message to that with ".held".
 	Queue string
 	// TLS replaces the system's defaults for an amqps:// URL.
 	TLS *tls.Config
@@ -33,7 +34,8 @@ type ConsumerConfig struct {
 	Backoff []time.Duration
 	// Timeout bounds one call of a receiver. Zero means 30 seconds.
 	Timeout time.Duration
-	// Prefetch bounds the messages in hand, those that wait for a retry included. Zero means 512.
+	// Prefetch bounds the messages in hand, those that wait for a retry included,
+	// of the queue and again of the held queue. Zero means 512.
 	Prefetch int
 
 	// Logger never gets a message's body. The zero value logs nothing.

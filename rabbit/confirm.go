@@ -34,6 +34,7 @@ func (l *link) publish(ctx context.Context, exchange, key string, message amqp.P
 	case <-ctx.Done():
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			l.sever()
+			return unavailable(fmt.Errorf("RabbitMQ did not confirm a message for %s: it has an alarm on, or a queue is down (%s): %w", key, leaderAdvice, ctx.Err()))
 		}
 		return unavailable(fmt.Errorf("RabbitMQ did not confirm the message: %w", ctx.Err()))
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
@@ -51,6 +50,7 @@ func NewConsumer(url string, set *receiver.Set, config ConsumerConfig) (*Consume
 
 // Start connects, declares the queues, and consumes in the background until
 // Stop, reconnecting as need be. ctx bounds only the start. After an error it may be called again.
+// It takes two seconds if it has to create a queue.
 func (c *Consumer) Start(ctx context.Context) error {
 	return c.worker.Start(func() (background.Work, error) {
 		first, err := c.subscribe(ctx)
@@ -71,13 +71,17 @@ func (c *Consumer) Stop(ctx context.Context) error {
 }
 
 func (c *Consumer) subscribe(ctx context.Context) (*session, error) {
-	s := &session{Consumer: c, lanes: map[lane][]*amqp.Delivery{}}
+	s := &session{Consumer: c, lanes: map[laneKey]*lane{}, inherited: make(chan struct{}, c.config.Prefetch)}
 	var err error
-	s.link, err = c.broker.connect(ctx, func(channel *amqp.Channel) (err error) {
-		if err = c.declare(channel); err == nil {
-			s.messages, err = channel.Consume(c.config.Queue, "", false, false, false, false, nil)
+	s.link, err = c.broker.connect(ctx, func(ctx context.Context, l *link) (err error) {
+		if err = c.declare(ctx, l); err != nil {
+			return err
 		}
-		return err
+		// Bound to a queue that has no leader, a label's events would never be confirmed.
+		if s.messages, err = l.subscribe(ctx, c.config.Queue, c.config.Prefetch); err != nil {
+			return err
+		}
+		return c.bind(l.channel)
 	})
 	return s, err
 }

@@ -23,9 +23,11 @@ import (
 )
 
 // send publishes as another producer would.
-func (s site) send(channel *amqp.Channel, id, body string) {
+func (s site) send(channel *amqp.Channel, id, body string) { s.sendTo(channel, "a", id, body) }
+
+func (s site) sendTo(channel *amqp.Channel, entry, id, body string) {
 	require.NoError(s, channel.PublishWithContext(s.Context(), s.name, poured, false, false, amqp.Publishing{
-		MessageId: id, Body: []byte(body), Headers: amqp.Table{"oncebox-entry": "a", "oncebox-stream": "entry:a", "own": "kept"},
+		MessageId: id, Body: []byte(body), Headers: amqp.Table{"oncebox-entry": entry, "oncebox-stream": "entry:" + entry, "own": "kept"},
 	}))
 }
 
@@ -104,30 +106,6 @@ func TestWhatCannotBeDeliveredIsDeadLetteredWithItsCause(t *testing.T) {
 	again := amqp.Publishing{MessageId: letters[0].MessageId, Headers: letters[0].Headers, Body: letters[0].Body}
 	require.NoError(t, channel.PublishWithContext(t.Context(), "", s.name, false, false, again))
 	journal.AwaitLines(t, "a", 4, 1)
-}
-
-func TestTheBacklogOfAFailingEntryMakesRoomForOthers(t *testing.T) {
-	s := newSite(t)
-	const backlog = 200
-	journal := s.journal(func(_ context.Context, in eventtest.Poured) error {
-		if in.N == 0 {
-			return errors.New("out of ink")
-		}
-		return nil
-	})
-	// With a whole schedule for each, the backlog would outlast the test's patience.
-	s.consume(journal, rabbit.ConsumerConfig{Backoff: []time.Duration{time.Second}, Prefetch: 8})
-	channel := s.channel()
-	for id := range backlog {
-		s.send(channel, strconv.Itoa(id), `{"n":0}`)
-	}
-	require.NoError(t, channel.PublishWithContext(t.Context(), s.name, poured, false, false, amqp.Publishing{
-		MessageId: "other", Body: []byte(`{"n":1}`), Headers: amqp.Table{"oncebox-entry": "b", "oncebox-stream": "entry:b"},
-	}))
-	journal.AwaitLines(t, "b", 1)
-	for id := range backlog {
-		require.Equal(t, strconv.Itoa(id), s.take(channel, s.name+".dead").MessageId)
-	}
 }
 
 func TestAMessageWaitsOutAReceiverThatIsDown(t *testing.T) {

@@ -186,11 +186,7 @@ func TestTheBrokerCrashesUnderLoadAndNothingIsLost(t *testing.T) {
 	var noted atomic.Int64
 	journal := s.journal(func(context.Context, eventtest.Poured) error { noted.Add(1); return nil })
 	s.consume(journal, rabbit.ConsumerConfig{})
-	// A broker that has just restarted may take messages and not confirm them; only the timeout ends that wait.
-	pots := s.relayedPots(outbox.Config{Backoff: []time.Duration{}, Timeout: 3 * time.Second})
-
-	// A broker that is killed just after a queue was declared may never confirm a message for it again.
-	time.Sleep(6 * time.Second)
+	pots := s.relayedPots(outbox.Config{Backoff: []time.Duration{}})
 
 	const entries = 16
 	var rounds atomic.Int64

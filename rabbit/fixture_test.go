@@ -34,8 +34,9 @@ func newSite(t *testing.T) site {
 	channel := s.channel()
 	t.Cleanup(func() {
 		// The broker may be the developer's own.
-		_, _ = channel.QueueDelete(s.name, false, false, false)
-		_, _ = channel.QueueDelete(s.name+".dead", false, false, false)
+		for _, suffix := range []string{"", ".held", ".dead"} {
+			_, _ = channel.QueueDelete(s.name+suffix, false, false, false)
+		}
 		_ = channel.ExchangeDelete(s.name, false, false)
 	})
 	return s

@@ -63,7 +63,7 @@ type link struct {
 }
 
 // connect opens a link, declares the exchange, and runs setUp, if it is given.
-func (b broker) connect(ctx context.Context, setUp func(*amqp.Channel) error) (*link, error) {
+func (b broker) connect(ctx context.Context, setUp func(context.Context, *link) error) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectLimit)
 	defer cancel()
 	l := &link{unconfirmed: make(chan struct{}, maxUnconfirmed), returns: make(chan amqp.Return, maxUnconfirmed), returned: map[string]int{}}
@@ -80,7 +80,7 @@ func (b broker) connect(ctx context.Context, setUp func(*amqp.Channel) error) (*
 		err = l.open(b.exchange)
 	}
 	if err == nil && setUp != nil {
-		err = setUp(l.channel)
+		err = setUp(ctx, l)
 	}
 	if err == nil && !spare() {
 		err = ctx.Err()

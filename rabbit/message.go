@@ -2,6 +2,7 @@ package rabbit
 
 import (
 	"cmp"
+	"maps"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -16,6 +17,7 @@ const (
 	headerVersion     = "oncebox-version"
 	headerHops        = "oncebox-hops"
 	headerError       = "oncebox-error"
+	headerHeld        = "oncebox-held"
 	headerTraceparent = "traceparent"
 	headerTracestate  = "tracestate"
 )
@@ -33,6 +35,20 @@ func messageOf(event outbox.Event) amqp.Publishing {
 	return amqp.Publishing{
 		MessageId: event.ID, Type: event.Label, AppId: event.Source, Timestamp: event.At,
 		ContentType: "application/json", DeliveryMode: amqp.Persistent, Headers: headers, Body: event.Payload,
+	}
+}
+
+// copyOf returns a message for another queue, with one header added.
+func copyOf(message *amqp.Delivery, header, value string) amqp.Publishing {
+	headers := amqp.Table{}
+	maps.Copy(headers, message.Headers)
+	delete(headers, headerHeld)
+	delete(headers, "CC") // the broker would route the copy by it too
+	headers[headerLabel], headers[header] = eventOf(message).Label, value
+	return amqp.Publishing{
+		MessageId: message.MessageId, Type: message.Type, AppId: message.AppId, Timestamp: message.Timestamp,
+		CorrelationId: message.CorrelationId, ReplyTo: message.ReplyTo, ContentType: message.ContentType, ContentEncoding: message.ContentEncoding,
+		DeliveryMode: amqp.Persistent, Headers: headers, Body: message.Body,
 	}
 }
 

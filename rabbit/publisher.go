@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/oncebox/oncebox/outbox"
 )
 
@@ -47,9 +49,13 @@ func NewPublisher(url string, config PublisherConfig) (*Publisher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("rabbit: %w", err)
 	}
+	return newPublisher(b), nil
+}
+
+func newPublisher(b broker) *Publisher {
 	p := &Publisher{broker: b}
 	p.life, p.end = context.WithCancel(context.Background())
-	return p, nil
+	return p
 }
 
 // Publish sends a persistent message with the event's label as its routing key,
@@ -59,6 +65,10 @@ func (p *Publisher) Publish(ctx context.Context, event outbox.Event) error {
 	if max(len(event.ID), len(event.Label), len(event.Source)) > maxName {
 		return fmt.Errorf("%w: its id, label and source may each take %d bytes", outbox.ErrRejected, maxName)
 	}
+	return p.send(ctx, p.broker.exchange, event.Label, messageOf(event))
+}
+
+func (p *Publisher) send(ctx context.Context, exchange, key string, message amqp.Publishing) error {
 	attempt := p.connection()
 	if attempt == nil {
 		return unavailable(errors.New("the publisher is closed"))
@@ -71,7 +81,7 @@ func (p *Publisher) Publish(ctx context.Context, event outbox.Event) error {
 	if attempt.err != nil {
 		return unavailable(attempt.err)
 	}
-	return attempt.link.publish(ctx, p.broker.exchange, event.Label, messageOf(event))
+	return attempt.link.publish(ctx, exchange, key, message)
 }
 
 // connection returns the latest attempt to connect, after starting one if that is spent. After Close there is none.

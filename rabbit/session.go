@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -11,84 +12,62 @@ import (
 // session is a consumer's work on one link.
 type session struct {
 	*Consumer
-	link     *link
-	messages <-chan amqp.Delivery
-	workers  sync.WaitGroup
-	burying  sync.Mutex
+	link      *link
+	messages  <-chan amqp.Delivery
+	forwarder *Publisher
+	workers   sync.WaitGroup
+	burying   sync.Mutex
+	// inherited has a token for each message in hand that an earlier session left in the held queue.
+	inherited chan struct{}
 
-	mu sync.Mutex
-	// lanes holds the messages that wait behind the one being delivered.
-	lanes map[lane][]*amqp.Delivery
-}
-
-// lane names messages that are delivered one at a time.
-type lane struct{ source, stream, id string }
-
-func laneOf(message *amqp.Delivery) lane {
-	if stream, _ := message.Headers[headerStream].(string); stream != "" {
-		return lane{source: message.AppId, stream: stream}
-	}
-	return lane{id: message.MessageId}
+	mu    sync.Mutex
+	lanes map[laneKey]*lane
 }
 
 // consume delivers messages until the link breaks or it is no longer wanted, and says which.
 func (s *session) consume(life, wanted context.Context) error {
 	defer context.AfterFunc(life, s.link.sever)()
 	wanted, finish := context.WithCancel(wanted)
+	s.forwarder = newPublisher(s.broker)
 	// The link closes last: until then no other instance gets a message, so none overtakes a call under way.
 	defer s.link.close()
+	defer s.forwarder.Close()
 	defer s.workers.Wait()
 	defer finish()
+
+	first, err := s.awaitTurn(wanted)
+	if err != nil {
+		return err
+	}
+	held, err := s.takeOver(life, wanted)
+	if err != nil {
+		return err
+	}
+	s.enqueue(life, wanted, first)
+	checks := time.NewTicker(stuckAfter / 4)
+	defer checks.Stop()
 	for {
+		var message amqp.Delivery
+		var open bool
 		select {
 		case <-wanted.Done():
 			return wanted.Err()
-		case message, open := <-s.messages:
-			if open {
-				s.enqueue(life, wanted, &message)
-			} else if s.link.channel.IsClosed() && s.link.closure() != nil {
-				return s.link.closure()
-			} else {
-				return errors.New("the broker ended the subscription")
-			}
+		case <-checks.C:
+			s.makeRoom(wanted)
+			continue
+		case message, open = <-s.messages:
+		case message, open = <-held:
 		}
-	}
-}
-
-func (s *session) enqueue(life, wanted context.Context, message *amqp.Delivery) {
-	key := laneOf(message)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if waiting, busy := s.lanes[key]; busy {
-		s.lanes[key] = append(waiting, message)
-		return
-	}
-	s.lanes[key] = nil
-	s.workers.Go(func() {
-		// A lane whose message is not settled stays busy, so the rest go back to the queue behind it.
-		var failing bool
-		for message != nil && s.settle(life, wanted, message, &failing) {
-			message = s.next(key)
+		if !open {
+			return s.whyEnded()
 		}
-	})
-}
-
-// crowds reports whether the messages that wait in a lane take up most of the prefetch.
-func (s *session) crowds(key lane) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.lanes[key]) >= max(s.config.Prefetch/2, 1)
-}
-
-func (s *session) next(key lane) *amqp.Delivery {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	waiting := s.lanes[key]
-	if len(waiting) == 0 {
-		delete(s.lanes, key)
-		return nil
+		s.enqueue(life, wanted, &message)
 	}
-	message := waiting[0]
-	waiting[0], s.lanes[key] = nil, waiting[1:]
-	return message
+}
+
+func (s *session) whyEnded() error {
+	if s.link.channel.IsClosed() && s.link.closure() != nil {
+		return s.link.closure()
+	}
+	return errors.New("the broker ended the subscription")
 }

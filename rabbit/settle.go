@@ -26,35 +26,72 @@ const (
 	dead      outcome = "dead"
 )
 
-// settle delivers a message, retrying in place so that its lane keeps its order,
-// and reports whether it was acknowledged or dead-lettered. failing says that a
-// message of the lane has used up its retries, and that none has succeeded since.
-func (s *session) settle(life, wanted context.Context, message *amqp.Delivery, failing *bool) bool {
-	event := eventOf(message)
-	var retries retries
+// history is what a lane's worker knows. It outlasts the head's move to the held queue.
+type history struct {
+	// id names the head, and retries and verdict are about it.
+	id      string
+	retries retries
+	// verdict is delivered or dead once there is one, and cause is the reason for dead.
+	verdict outcome
+	cause   error
+	// failing says that a message has used up its retries, and that none has succeeded since.
+	failing bool
+}
+
+// work delivers a lane's messages, retrying each in place so that they keep their order.
+// If it gives up, the lane stays at work, so the rest go back to the queue behind the head.
+func (s *session) work(life, wanted context.Context, l *lane) {
+	h := &l.history
 	for wanted.Err() == nil && !s.link.channel.IsClosed() {
-		ctx, span := s.telemetry.Tracer.Start(event.Trace(life), "consume "+s.config.Queue, trace.WithSpanKind(trace.SpanKindConsumer))
-		began := time.Now()
-		err := s.deliver(ctx, event, &retries)
-		result, pause := retries.judge(err, began, s.config.Backoff)
-		if result == failed && *failing && s.crowds(laneOf(message)) {
-			// A whole schedule for each message of this backlog would keep every other stream waiting.
-			result = dead
+		message := s.head(l)
+		if message == nil {
+			return
 		}
-		s.report(ctx, span, event, result)
-		switch {
-		case result == delivered:
-			*failing = false
-			return message.Ack(false) == nil
-		case life.Err() != nil:
-			return false
-		case result == dead:
-			*failing = *failing || retries.failures == len(s.config.Backoff)
-			return s.deadLetter(life, message, err) == nil
+		if h.id != message.MessageId {
+			*h = history{id: message.MessageId, failing: h.failing}
 		}
-		background.Sleep(wanted, pause)
+		if h.verdict == "" {
+			if pause := s.attempt(life, l, eventOf(message)); pause > 0 {
+				background.Sleep(wanted, pause)
+			}
+		}
+		if h.verdict != "" && s.pop(l, message) && s.settle(life, message, h) != nil {
+			return
+		}
 	}
-	return false
+}
+
+// attempt calls the receiver once. It reaches a verdict, or returns the pause before the next try.
+func (s *session) attempt(life context.Context, l *lane, event outbox.Event) time.Duration {
+	h := &l.history
+	ctx, span := s.telemetry.Tracer.Start(event.Trace(life), "consume "+s.config.Queue, trace.WithSpanKind(trace.SpanKindConsumer))
+	began := time.Now()
+	err := s.deliver(ctx, event, &h.retries)
+	result, pause := h.retries.judge(err, began, s.config.Backoff)
+	if result == failed && h.failing && s.isCrowded(l) {
+		// A whole schedule for each message of this backlog would block the held queue for days.
+		result, pause = dead, 0
+	}
+	s.report(ctx, span, event, result)
+	switch {
+	case result == delivered:
+		h.verdict, h.failing = delivered, false
+	case result == dead && life.Err() == nil:
+		h.verdict, h.cause, h.failing = dead, err, h.failing || h.retries.failures == len(s.config.Backoff)
+	case result == outage:
+		s.excuse(l)
+	}
+	return pause
+}
+
+// settle tells the broker the verdict.
+func (s *session) settle(life context.Context, message *amqp.Delivery, h *history) error {
+	defer s.release(message)
+	defer func() { *h = history{failing: h.failing} }()
+	if h.verdict == dead {
+		return s.deadLetter(life, message, h.cause)
+	}
+	return message.Ack(false)
 }
 
 func (s *session) deliver(ctx context.Context, event outbox.Event, r *retries) error {
@@ -67,7 +104,7 @@ func (s *session) deliver(ctx context.Context, event outbox.Event, r *retries) e
 	return s.set.Deliver(ctx, event)
 }
 
-// retries is the history of one message.
+// retries counts the failures of one message.
 type retries struct {
 	failures int
 	// first is when the first failed attempt began.
