@@ -89,7 +89,7 @@ func (t *term) mark(ctx context.Context) (progress bool, err error) {
 // into the row but not the log, since it may quote the payload.
 func (t *term) afterFailure(row event.Row, cause error) event.Row {
 	if t.firstFailure == nil {
-		t.firstFailure = fmt.Errorf("publish %s %s: %w", row.Label, row.ID, cause)
+		t.firstFailure = fmt.Errorf("publish %s %s: %w", row.Label, row.EventID(), cause)
 	}
 	log, message := t.engine.Log.Warn, "an event failed, and will be tried again"
 	if row.Attempts >= len(t.config.Backoff) || errors.Is(cause, ErrRejected) {
@@ -98,7 +98,7 @@ func (t *term) afterFailure(row event.Row, cause error) event.Row {
 		row.Due = t.engine.Now().Add(t.config.Backoff[max(row.Attempts, 0)])
 	}
 	row.Attempts, row.Error = row.Attempts+1, cause.Error()
-	log().Str("event", row.ID).Str("label", row.Label).Int("attempts", row.Attempts).Msg(message)
+	log().Str("event", row.EventID()).Str("label", row.Label).Int("attempts", row.Attempts).Msg(message)
 	return row
 }
 

@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,7 +54,7 @@ func (r *Relay) publish(ctx context.Context, row *event.Row) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout)
 	defer cancel()
 	outgoing := Event{
-		ID: cmp.Or(row.Alias, row.ID), Label: row.Label, Source: sourceOf(r.engine), Stream: row.Stream, Entry: row.Entry, Version: row.Version,
+		ID: row.EventID(), Label: row.Label, Source: sourceOf(r.engine), Stream: row.Stream, Entry: row.Entry, Version: row.Version,
 		Payload: json.RawMessage(row.Payload), At: row.At,
 		Hops: row.Hops, Traceparent: row.Traceparent, Tracestate: row.Tracestate, Served: row.Served,
 	}

@@ -65,10 +65,11 @@ func (a *app) outboxShowCommand() *cobra.Command {
 		Short: "Show an event with its payload",
 		Args:  arguments(1, 1),
 		RunE: a.catalogued(func(ctx context.Context, found catalog, args []string) error {
-			e, err := findEvent(ctx, found, args[0])
+			rows, err := findEvent(ctx, found, args[0])
 			if err != nil {
 				return err
 			}
+			e := rows[0]
 			if a.json {
 				return a.out.json(struct {
 					heading
@@ -88,23 +89,17 @@ func (a *app) unparkCommand(name, short, done string, unpark func(event.Store, c
 		Short: short,
 		Args:  arguments(1, math.MaxInt),
 		RunE: a.catalogued(func(ctx context.Context, found catalog, ids []string) error {
-			var events []emitted
+			events, err := findParked(ctx, found, ids)
+			if err != nil {
+				return err
+			}
 			var changes []change
-			for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-				e, err := findEvent(ctx, found, id)
-				if err != nil {
-					return err
-				}
-				if e.State() != event.Parked {
-					return refused(id, fmt.Sprintf("the event is %s: %v", e.State(), event.ErrNotParked))
-				}
-				e.Payload = "" // may take megabytes, and is not shown
-				events = append(events, e)
-				changes = append(changes, change{e.outbox.origin(), id, done, func(ctx context.Context) error {
+			for _, e := range events {
+				changes = append(changes, change{e.outbox.origin(), e.EventID(), done, func(ctx context.Context) error {
 					// The store checks again, in the write: the question may have been open for long.
-					err := unpark(e.outbox.events(), ctx, id)
+					err := unpark(e.outbox.events(), ctx, e.ID)
 					if errors.Is(err, event.ErrNotParked) || errors.Is(err, event.ErrNotFound) {
-						return refused(id, err)
+						return refused(e.EventID(), err)
 					}
 					return err
 				}})
@@ -123,4 +118,25 @@ func (a *app) unparkCommand(name, short, done string, unpark func(event.Store, c
 	}
 	a.addYes(cmd)
 	return cmd
+}
+
+// findParked returns each row once, though it be named by both its ids.
+func findParked(ctx context.Context, found catalog, ids []string) (events []emitted, _ error) {
+	seen := map[string]bool{}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		rows, err := findEvent(ctx, found, id)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range rows {
+			if e.State() != event.Parked {
+				return nil, refused(id, fmt.Sprintf("the event is %s: %v", e.State(), event.ErrNotParked))
+			}
+			if !seen[e.ID] {
+				e.Payload = "" // may take megabytes, and is not shown
+				events, seen[e.ID] = append(events, e), true
+			}
+		}
+	}
+	return events, nil
 }

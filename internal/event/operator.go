@@ -72,7 +72,11 @@ func (s Store) List(ctx context.Context, query Query) ([]Row, error) {
 	if query.Limit <= 0 {
 		query.Limit = PageSize
 	}
-	cursor, err := s.rows.Find(ctx, filter, options.Find().SetSort(streamOrder()).SetLimit(int64(query.Limit)).SetProjection(field("payload", 0)))
+	return s.find(ctx, filter, options.Find().SetSort(streamOrder()).SetLimit(int64(query.Limit)).SetProjection(field("payload", 0)))
+}
+
+func (s Store) find(ctx context.Context, filter bson.D, how *options.FindOptionsBuilder) ([]Row, error) {
+	cursor, err := s.rows.Find(ctx, filter, how)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +86,21 @@ func (s Store) List(ctx context.Context, query Query) ([]Row, error) {
 		rows = append(rows, Parse(cursor.Current))
 	}
 	return rows, cursor.Err()
+}
+
+// Parked returns the parked rows that have an alias. Each repeat of an effect leaves one.
+func (s Store) Parked(ctx context.Context, alias string) ([]Row, error) {
+	return s.find(ctx, bson.D{{Key: "alias", Value: alias}, isParked()}, options.Find().SetLimit(PageSize))
+}
+
+// Aliased returns one row that has an alias, if there is any: an unpublished
+// one for preference. Aliases have no index, so it may read the whole outbox.
+func (s Store) Aliased(ctx context.Context, alias string) ([]Row, error) {
+	rows, err := s.find(ctx, bson.D{{Key: "alias", Value: alias}, isPending()}, options.Find().SetLimit(1))
+	if err != nil || rows != nil {
+		return rows, err
+	}
+	return s.find(ctx, field("alias", alias), options.Find().SetLimit(1))
 }
 
 // Get returns one event, in any state.

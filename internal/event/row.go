@@ -6,6 +6,7 @@
 package event
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -63,6 +64,9 @@ func Parse(doc bson.Raw) (row Row) {
 	}
 	return row
 }
+
+// EventID is the id that the broker and the receivers see.
+func (r *Row) EventID() string { return cmp.Or(r.Alias, r.ID) }
 
 // EntryStream is the stream of the events that came with changes to an entry.
 func EntryStream(entry string) string { return "entry:" + entry }
