@@ -1,35 +1,46 @@
 package gateway
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
 
+	"github.com/oncebox/oncebox/internal/origin"
 	"github.com/oncebox/oncebox/internal/schema"
 	"github.com/oncebox/oncebox/operation"
 )
+
+const vagueBreach = "the input would leave the entry invalid"
 
 // explain shows an operation's error, with what the caller did wrong in the terms of their own request.
 // acted means that the handler of a route that is not `once` made calls which may have changed state.
 func (h *handler) explain(err error, r *http.Request, input []byte, acted bool) Problem {
 	problem := problemOf(err, r, h.repeatable(r))
-	// The runtime puts an operation's name before its errors, so those of a nested call start with another.
-	text, _ := strings.CutPrefix(err.Error(), h.operation.FullName()+": ")
 	switch {
 	case problem.retry && acted:
 		// A retry would make them again.
 		return *inDoubt()
 	case problem.Reason == reasonInvalid:
-		if detail, own := strings.CutPrefix(text, operation.ErrInvalid.Error()+": "); own {
-			problem.Detail = detail
+		if own := origin.Own(err, operation.ErrInvalid); own != nil {
+			problem.Detail = cmp.Or(complaint(own), problem.Detail)
 		}
 	case problem.Reason == reasonInternal && errors.Is(err, operation.ErrInvalidEntity):
 		if detail := breach(err, input); detail != "" {
+			if origin.Own(err, operation.ErrInvalidEntity) == nil {
+				detail = vagueBreach
+			}
 			return Problem{Status: http.StatusUnprocessableEntity, Reason: reasonInvalidEntity, Detail: detail}
 		}
 	}
 	return problem
+}
+
+// complaint is what an error adds after the ErrInvalid that it wraps.
+func complaint(err error) string {
+	_, detail, _ := strings.Cut(err.Error(), operation.ErrInvalid.Error()+": ")
+	return detail
 }
 
 // breach says how an input made an entity invalid, or "" if it had no part in
@@ -59,7 +70,7 @@ func breach(err error, input []byte) string {
 		}
 	}
 	if shown.Fields == nil {
-		return "the input would leave the entry invalid"
+		return vagueBreach
 	}
 	return shown.Error()
 }

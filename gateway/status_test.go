@@ -40,7 +40,9 @@ func TestEveryErrorHasItsStatusAndRevealsNothing(t *testing.T) {
 		{operation.ErrInvalidEntity, 500, false}, {operation.ErrUndeclaredRefusal, 500, false},
 		{chain.ErrUnrepeatable, 500, false}, {chain.ErrLoop, 500, false}, {errors.New("secret"), 500, false},
 	} {
-		p.inHandler(func(context.Context, *Pot) error { return fmt.Errorf("secret: %w: secret", c.err) })
+		p.inHandler(func(context.Context, *Pot) error {
+			return fmt.Errorf("secret: %w: secret", fmt.Errorf("secret: %w", c.err))
+		})
 		a := post(t, p.URL+"/watched/a", "k", `{"cents":1}`)
 		if a.status != c.status || (a.header.Get("Retry-After") != "") != c.retry || strings.Contains(a.body, "secret") {
 			t.Errorf("%v: got %d %v %s", c.err, a.status, a.header, a.body)
@@ -115,6 +117,18 @@ func TestOnlyTheRoutesOwnComplaintsAreShown(t *testing.T) {
 	equal(t, attempt(nested(operation.Request{Limit: 1})).want(t, 400, "").problem(t).Detail, "the request is not valid")
 	equal(t, attempt(nested(operation.Request{Entry: "secret", Version: 1})).want(t, 404, "").problem(t).Detail, "no such entry")
 	attempt(func(context.Context, *Pot) error { return fmt.Errorf("%w: too late", operation.ErrInvalid) }).want(t, 400, `"detail":"too late"`)
+	attempt(func(context.Context, *Pot) error {
+		return fmt.Errorf("secret: %w: secret", fmt.Errorf("%w: too early", operation.ErrInvalid))
+	}).want(t, 400, `"detail":"too early"`)
+
+	// The nested call has the route's own name, or no name before its error.
+	other.inHandler(func(context.Context, *Pot) error { return fmt.Errorf("%w: secret", operation.ErrInvalid) })
+	for _, request := range []operation.Request{{Limit: 1}, {Entry: "b"}} {
+		equal(t, attempt(func(ctx context.Context, _ *Pot) error {
+			_, err := other.add.Call(ctx, request, Add{})
+			return err
+		}).want(t, 400, "").problem(t).Detail, "the request is not valid")
+	}
 	attempt(func(context.Context, *Pot) error { return &gateway.Problem{Status: 403, Detail: "not yours"} }).want(t, 403, "not yours")
 	equal(t, attempt(func(context.Context, *Pot) error { panic("secret") }).want(t, 500, "").problem(t).Detail, "")
 	equal(t, attempt(func(context.Context, *Pot) error { return operation.Refuse("SECRET") }).want(t, 500, "").problem(t).Code, "")

@@ -44,7 +44,7 @@ func (o *Operation[In, Out]) arrive(ctx context.Context, request Request, input 
 	measured.End(ctx, c.identity.ID, request.Entry, outcome)
 	c.logOutcome(outcome, err)
 	if err != nil {
-		return inbox.Reply[Out]{}, err
+		return inbox.Reply[Out]{}, leaving(err)
 	}
 	return c.reply, nil
 }
