@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/oncebox/oncebox/inbox"
@@ -38,6 +39,8 @@ type guarded struct {
 	Config
 	box  *inbox.Box
 	next http.Handler
+	// rerunWon is when a request last succeeded after failing a write.
+	rerunWon atomic.Pointer[time.Time]
 }
 
 // errDeclined rolls back a run that answered 400 or more.
@@ -67,10 +70,8 @@ type exchange struct {
 	w http.ResponseWriter
 
 	// last is the recorder of the latest run.
-	last *recorder
-	// broken counts the runs that failed a write and answered with an error status.
-	broken      int
-	brokenSince time.Time
+	last   *recorder
+	broken suspicion
 }
 
 func (e *exchange) serve() error {
@@ -87,6 +88,7 @@ func (e *exchange) serve() error {
 	case reply.Replayed:
 		return reply.Output.replay(e.w, string(e.id))
 	default:
+		e.noteSuccess()
 		reply.Output.write(e.w, e.last.unstored)
 	}
 	return nil

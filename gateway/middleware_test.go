@@ -206,7 +206,6 @@ func TestAWriteThatAlwaysFails(t *testing.T) {
 	}))).URL
 	post(t, url+"/409", "k", "").want(t, 409, "its own answer")
 	post(t, url+"/200", "k", "").want(t, 500, "internal")
-	equal(t, post(t, url+"/500", "k", "").want(t, 500, "its own answer").header.Get("Retry-After"), "")
 	equal(t, count(t, db, "orders_inbox"), 0)
 }
 

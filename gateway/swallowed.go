@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,9 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/internal/commit"
@@ -17,41 +21,47 @@ import (
 )
 
 // An HTTP handler turns the errors of its writes into a status. A write conflict,
-// which a transaction is meant to retry, then looks like any other failure.
+// which a transaction is meant to retry, then looks like any other failure, and
+// neither MongoDB nor the driver says afterwards which it was. But a conflict needs
+// a rival, so a handler is rerun only for as long as there are signs of one.
 
 const (
-	// rerunFor is how long a handler is rerun while it fails a write and answers
-	// 500 or more. It outlasts the transaction of a process that has died.
+	// leastRuns is how often any handler that fails a write is run.
+	leastRuns = 3
+	// calmFor is how long one that answers 500 or more is rerun after the last sign of a rival.
+	calmFor = time.Second
+	// rerunFor bounds its reruns whatever the signs. It outlasts the transaction of a process that has died.
 	rerunFor = 10 * time.Second
-	// declinedRuns is how often one that answers 400 to 499 is run. That is mostly a duplicate key, which lasts.
-	declinedRuns = 3
 
 	codeWriteConflict     = 112
 	codeNoSuchTransaction = 251
 )
+
+// suspicion is what a request's failed writes have shown so far.
+type suspicion struct {
+	// clock is the server's when the latest run began. Any commit moves it, and so does the abort between two runs.
+	clock bson.Raw
+	// runs counts those that failed a write and answered with an error status.
+	runs        int
+	first, sign time.Time
+	// company says that something else was writing, or may have been.
+	company bool
+}
 
 func (e *exchange) records() *mongo.Collection {
 	engine := private.Of(e.box)
 	return engine.Database().Collection(engine.Name + record.Suffix)
 }
 
-// claim holds the record's _id until the transaction ends, and leaves nothing
-// behind. A twin in another process then conflicts here, where the error is
-// seen, and waits for the first reply without running the handler.
+// claim holds the record's _id until the transaction ends. A twin in another process then
+// conflicts here, where the error is seen, and waits for the first reply without running the handler.
 func (e *exchange) claim(ctx context.Context) error {
-	id := bson.D{{Key: "_id", Value: string(e.id)}}
-	_, err := e.records().InsertOne(ctx, id)
-	if mongo.IsDuplicateKeyError(err) {
-		return commit.ErrGuard
-	}
-	if err == nil {
-		_, err = e.records().DeleteOne(ctx, id)
-	}
+	err := record.Claim(ctx, e.records(), string(e.id))
+	e.broken.clock = mongo.SessionFromContext(ctx).ClusterTime()
 	return ownFailure(err)
 }
 
-// judge decides whether an error status stands. Any failed write ends the
-// transaction, though MongoDB does not say afterwards what the failure was.
+// judge decides whether an error status stands. Any failed write ends the transaction.
 func (e *exchange) judge(ctx context.Context) error {
 	err := e.records().FindOne(ctx, bson.D{{Key: "_id", Value: string(e.id)}}).Err()
 	if err == nil || errors.Is(err, mongo.ErrNoDocuments) {
@@ -60,14 +70,58 @@ func (e *exchange) judge(ctx context.Context) error {
 	if !commit.HasCode(err, codeNoSuchTransaction) {
 		return ownFailure(err)
 	}
-	if e.broken++; e.broken == 1 {
-		e.brokenSince = time.Now()
+	if e.broken.runs++; e.broken.runs == 1 {
+		e.broken.first, e.broken.sign = time.Now(), time.Now()
 	}
-	// By then the failure is taken to last, and a 503 would only bring the client back for the same.
-	if e.broken >= declinedRuns && (e.last.Status < http.StatusInternalServerError || time.Since(e.brokenSince) > rerunFor) {
-		return errDeclined
+	// A status under 500 mostly stands for a duplicate key, which lasts.
+	if e.last.Status >= http.StatusInternalServerError && e.hasRival(ctx) || e.broken.runs < leastRuns {
+		return presumedConflict{}
 	}
-	return presumedConflict{}
+	return errDeclined // a 503 would only bring the client back for the same
+}
+
+// hasRival reports whether the failed write may well have been a conflict.
+func (e *exchange) hasRival(ctx context.Context) bool {
+	b := &e.broken
+	open, oldest, err := openTransactions(commit.Outside(ctx), e.records().Database().Client())
+	b.company = b.company || open || err != nil || !bytes.Equal(b.clock, mongo.SessionFromContext(ctx).ClusterTime())
+	if err != nil || oldest > calmFor/2 {
+		b.sign = time.Now()
+	}
+	if won := e.rerunWon.Load(); won != nil && won.After(b.sign) {
+		b.sign = *won
+	}
+	return b.company && time.Since(b.sign) < calmFor && time.Since(b.first) < rerunFor
+}
+
+// noteSuccess tells the route's other requests that failed writes do pass just now.
+func (e *exchange) noteSuccess() {
+	if e.broken.runs > 0 {
+		e.rerunWon.Store(new(time.Now()))
+	}
+}
+
+// openTransactions looks at those of our own database user, which takes no privilege on a replica set.
+func openTransactions(ctx context.Context, client *mongo.Client) (open bool, oldest time.Duration, err error) {
+	var found []struct {
+		Micros int64 `bson:"micros"`
+	}
+	err = commit.Bounded(ctx, 0, func(ctx context.Context) error {
+		admin := client.Database("admin", options.Database().SetReadConcern(readconcern.Local()).SetReadPreference(readpref.Primary()))
+		cursor, err := admin.Aggregate(ctx, bson.A{
+			bson.M{"$currentOp": bson.M{"idleSessions": true}},
+			bson.M{"$match": bson.M{"transaction.timeOpenMicros": bson.M{"$exists": true}}},
+			bson.M{"$group": bson.M{"_id": nil, "micros": bson.M{"$max": "$transaction.timeOpenMicros"}}},
+		})
+		if err != nil {
+			return err
+		}
+		return cursor.All(ctx, &found)
+	})
+	if len(found) == 0 {
+		return false, 0, err
+	}
+	return true, time.Duration(found[0].Micros) * time.Microsecond, err
 }
 
 // ownFailure makes a 503 of a passing error that the transaction does not retry.

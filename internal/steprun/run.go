@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/document"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/steprecord"
 )
@@ -128,15 +127,9 @@ func (r *Run) progress(needed func() bool) ([]commit.Write, error) {
 	r.unsaved, r.inputUnsaved, r.stored = allSaved, false, true
 	if first {
 		// A twin may have made all its steps and committed since the inbox was read.
-		return append(absent(s.engine.Name+record.Suffix, rec.ID), commit.Insert(s.name, rec.Document())), nil
+		return append(record.Absent(s.engine.Name+record.Suffix, rec.ID), commit.Insert(s.name, rec.Document())), nil
 	}
 	return []commit.Write{commit.Update(s.name, rec.Held(), rec.Progress(from, withInput))}, nil
-}
-
-// absent are writes that leave nothing behind, and fail their guard if a document has the id.
-func absent(collection, id string) []commit.Write {
-	doc := document.New(len(id)+16).String("_id", id).Done()
-	return []commit.Write{commit.Insert(collection, doc), commit.Delete(collection, doc)}
 }
 
 // keepAlive notes a write that began at a time, and puts off the next renewal. It runs under mu.

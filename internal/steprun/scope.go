@@ -13,6 +13,7 @@ import (
 
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/lineage"
+	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/steprecord"
 )
 
@@ -131,7 +132,7 @@ func (r *Run) deletion([]commit.Change) ([]commit.Write, error) {
 		return nil, r.halt.err
 	case !r.stored:
 		// A twin that saw another state may have begun its steps.
-		return absent(r.store.name, r.record.ID), nil
+		return record.Absent(r.store.name, r.record.ID), nil
 	}
 	return []commit.Write{commit.Delete(r.store.name, r.record.Held())}, nil
 }
