@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/oncebox/oncebox/operation"
@@ -20,9 +21,8 @@ type worker interface {
 
 // events carries the components' events to each other.
 type events struct {
-	// workers has the consumers first, since they declare the queues that the relays send to.
-	workers []worker
-	broker  *rabbit.Publisher
+	consumers, relays []worker
+	broker            *rabbit.Publisher
 }
 
 // newEvents goes through RabbitMQ or, with no URL, stays in this process.
@@ -48,7 +48,7 @@ func newEvents(l *ledger, amqpURL string) (*events, error) {
 		if err != nil {
 			return nil, err
 		}
-		e.workers = append(e.workers, relay)
+		e.relays = append(e.relays, relay)
 	}
 	return e, nil
 }
@@ -63,7 +63,7 @@ func (e *events) useBroker(l *ledger, url string, sets ...*receiver.Set) (err er
 		if err != nil {
 			return err
 		}
-		e.workers = append(e.workers, consumer)
+		e.consumers = append(e.consumers, consumer)
 	}
 	e.broker, err = rabbit.NewPublisher(url, rabbit.PublisherConfig{Exchange: exchange})
 	return err
@@ -71,19 +71,28 @@ func (e *events) useBroker(l *ledger, url string, sets ...*receiver.Set) (err er
 
 // start keeps trying until ctx ends, so that a broker which is down delays events and nothing else.
 func (e *events) start(ctx context.Context, report func(error)) {
-	for _, w := range e.workers {
-		for err := w.Start(ctx); err != nil && ctx.Err() == nil; err = w.Start(ctx) {
-			report(err)
-			select {
-			case <-time.After(time.Second):
-			case <-ctx.Done():
-			}
+	// The consumers go first, since they declare the queues that the relays send to.
+	for _, workers := range [][]worker{e.consumers, e.relays} {
+		var starting sync.WaitGroup
+		for _, w := range workers {
+			starting.Go(func() { keepStarting(ctx, w, report) })
+		}
+		starting.Wait()
+	}
+}
+
+func keepStarting(ctx context.Context, w worker, report func(error)) {
+	for err := w.Start(ctx); err != nil && ctx.Err() == nil; err = w.Start(ctx) {
+		report(err)
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
 		}
 	}
 }
 
 func (e *events) stop(ctx context.Context) (err error) {
-	for _, w := range slices.Backward(e.workers) {
+	for _, w := range slices.Concat(e.relays, e.consumers) {
 		err = errors.Join(err, w.Stop(ctx))
 	}
 	if e.broker != nil {
