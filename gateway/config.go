@@ -29,8 +29,8 @@ const (
 const (
 	// MaxKey is the most characters in a key.
 	MaxKey = 255
-	// DefaultMaxBody is the largest request body, unless [Config] says otherwise.
-	DefaultMaxBody = 4 << 20
+	// defaultMaxBody is the largest request body, unless [Config] says otherwise.
+	defaultMaxBody = 4 << 20
 	// MaxResponse bounds the response that [Middleware] holds back and records.
 	MaxResponse = 8 << 20
 )
@@ -53,7 +53,7 @@ type Config struct {
 	KeyField string
 	// CompareInput answers 422 to a key that comes again with another input. By default it gets the first reply.
 	CompareInput bool
-	// MaxBody is the size past which a body is answered with 413. Zero means [DefaultMaxBody].
+	// MaxBody is the size past which a body is answered with 413. Zero means 4 MiB.
 	MaxBody int64
 
 	// Entry returns the id of the operation's entry, or "" for a transition to
@@ -89,7 +89,7 @@ func (c Config) settled(once bool) (Config, error) {
 	}
 	c.KeyHeader = http.CanonicalHeaderKey(cmp.Or(c.KeyHeader, KeyHeader))
 	c.Challenge = cmp.Or(c.Challenge, "Bearer")
-	c.MaxBody = cmp.Or(c.MaxBody, DefaultMaxBody)
+	c.MaxBody = cmp.Or(c.MaxBody, defaultMaxBody)
 	c.Status = cmp.Or(c.Status, http.StatusOK)
 	c.Name = cmp.Or(c.Name, "http")
 	return c, nil

@@ -41,7 +41,7 @@ func (d *delivery) deliver() (*http.Response, error) {
 	if !isSafe(d.request.Method) {
 		lineage.Acting(ctx)
 	}
-	end := time.Now().Add(cmp.Or(d.RetryFor, DefaultRetryFor))
+	end := time.Now().Add(cmp.Or(d.RetryFor, defaultRetryFor))
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(end) {
 		end = deadline
 	}
@@ -50,7 +50,7 @@ func (d *delivery) deliver() (*http.Response, error) {
 		d.doubt = d.doubt || !isSafe(d.request.Method) && leavesDoubt(response, err)
 		asked, worthIt := retryAfter(response, err)
 		wait := asked + pause/2 + rand.N(pause/2)
-		if !worthIt || tries >= cmp.Or(d.MaxTries, DefaultMaxTries) || wait > time.Until(end) {
+		if !worthIt || tries >= cmp.Or(d.MaxTries, defaultMaxTries) || wait > time.Until(end) {
 			return response, d.failure(err)
 		}
 		if response != nil {
@@ -66,7 +66,7 @@ func (d *delivery) deliver() (*http.Response, error) {
 
 func (d *delivery) try() (response *http.Response, err error) {
 	ctx, cancel := context.WithCancelCause(d.request.Context())
-	timer := time.AfterFunc(cmp.Or(d.TryTimeout, DefaultTryTimeout), func() { cancel(context.DeadlineExceeded) })
+	timer := time.AfterFunc(cmp.Or(d.TryTimeout, defaultTryTimeout), func() { cancel(context.DeadlineExceeded) })
 	defer func() {
 		if timer.Stop(); err != nil || d.whole {
 			cancel(nil)

@@ -105,7 +105,7 @@ func TestWhatFailsIsRolledBackAndForgotten(t *testing.T) {
 	post(t, url, "k", "500").want(t, 500, "broken")
 	equal(t, post(t, url, "k", "panic").want(t, 500, "").problem(t).Detail, "")
 	post(t, url, "k", "huge").want(t, 500, "internal")
-	post(t, url, "k", strings.Repeat("x", gateway.DefaultMaxBody+1)).want(t, 413, "")
+	post(t, url, "k", strings.Repeat("x", 4<<20+1)).want(t, 413, "")
 	ask(t, "POST", url, "", "User", "u1").want(t, 400, "missing")
 	ask(t, "POST", url, "", gateway.KeyHeader, "k").want(t, 401, "")
 	aborted := must(http.NewRequest("POST", url, strings.NewReader("abort")))

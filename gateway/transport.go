@@ -15,9 +15,9 @@ import (
 
 // Limits of [Transport] and [Client].
 const (
-	DefaultMaxTries   = 10
-	DefaultRetryFor   = time.Minute
-	DefaultTryTimeout = 2 * time.Minute
+	defaultMaxTries   = 10
+	defaultRetryFor   = time.Minute
+	defaultTryTimeout = 2 * time.Minute
 	// MaxHeld bounds, in bytes, a body that is held in memory: a request's that has no GetBody, and a reply to a Client.
 	MaxHeld = 64 << 20
 )
@@ -31,11 +31,11 @@ const (
 type Transport struct {
 	// Base sends each try. Nil means [http.DefaultTransport].
 	Base http.RoundTripper
-	// MaxTries counts the first try too. Zero means [DefaultMaxTries].
+	// MaxTries counts the first try too. Zero means 10.
 	MaxTries int
-	// RetryFor is the time after which no further try starts. Zero means [DefaultRetryFor].
+	// RetryFor is the time after which no further try starts. Zero means a minute.
 	RetryFor time.Duration
-	// TryTimeout is how long a try waits for the response's header. Zero means [DefaultTryTimeout].
+	// TryTimeout is how long a try waits for the response's header. Zero means two minutes.
 	TryTimeout time.Duration
 }
 

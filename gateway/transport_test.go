@@ -66,7 +66,7 @@ func TestRetriesKeepOneKeyAndAreBounded(t *testing.T) {
 		least       time.Duration
 	}{
 		"passing errors":        {[]int{503, 429, 502, 200}, "", 4, 200, 0},
-		"a lasting one":         {[]int{503}, "", gateway.DefaultMaxTries, 503, 0},
+		"a lasting one":         {[]int{503}, "", 10, 503, 0},
 		"a pause in seconds":    {[]int{409, 201}, "7", 2, 201, 7 * time.Second},
 		"a pause to a date":     {[]int{503, 200}, "Sat, 01 Jan 2000 00:00:20 GMT", 2, 200, 20 * time.Second},
 		"too long a pause":      {[]int{503, 200}, "99999999999999999999", 1, 503, 0},
@@ -82,7 +82,7 @@ func TestRetriesKeepOneKeyAndAreBounded(t *testing.T) {
 				for i := range p.keys {
 					equal(t, p.keys[i]+p.bodies[i], p.keys[0]+"body")
 				}
-				if took := time.Since(began); took < c.least || took > gateway.DefaultRetryFor {
+				if took := time.Since(began); took < c.least || took > time.Minute {
 					t.Errorf("took %v", took)
 				}
 			})

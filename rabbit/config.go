@@ -20,7 +20,7 @@ const MaxPrefetch = 2000
 
 // ConsumerConfig configures a [Consumer]. The zero value works.
 type ConsumerConfig struct {
-	// Exchange is a durable topic exchange, declared if need be. Empty means [DefaultExchange].
+	// Exchange is a durable topic exchange, declared if need be. Empty means "oncebox.events".
 	Exchange string
 	// Queue is shared by the component's instances. Empty means the component's id.
 	// Dead letters go to the queue of that name with ".dead" added, and the
@@ -46,7 +46,7 @@ type ConsumerConfig struct {
 }
 
 func (c ConsumerConfig) withDefaults(set *receiver.Set) (ConsumerConfig, error) {
-	c.Exchange, c.Queue = cmp.Or(c.Exchange, DefaultExchange), cmp.Or(c.Queue, set.Name())
+	c.Exchange, c.Queue = cmp.Or(c.Exchange, defaultExchange), cmp.Or(c.Queue, set.Name())
 	c.Timeout, c.Prefetch = cmp.Or(c.Timeout, 30*time.Second), cmp.Or(c.Prefetch, 512)
 	if c.Backoff = slices.Clone(c.Backoff); c.Backoff == nil {
 		const s = time.Second

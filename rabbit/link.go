@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// DefaultExchange is the topic exchange that events go through, unless a Config names another.
-	DefaultExchange = "oncebox.events"
+	// defaultExchange is the topic exchange that events go through, unless a Config names another.
+	defaultExchange = "oncebox.events"
 
 	// maxName is AMQP's limit on the name of an exchange or a queue.
 	maxName = 255

@@ -19,7 +19,7 @@ import (
 
 // PublisherConfig configures a [Publisher]. The zero value works.
 type PublisherConfig struct {
-	// Exchange is a durable topic exchange, declared if need be. Empty means [DefaultExchange].
+	// Exchange is a durable topic exchange, declared if need be. Empty means "oncebox.events".
 	Exchange string
 	// TLS replaces the system's defaults for an amqps:// URL.
 	TLS *tls.Config
@@ -45,7 +45,7 @@ type dialing struct {
 
 // NewPublisher connects only when there is an event, so a service can start while the broker is down.
 func NewPublisher(url string, config PublisherConfig) (*Publisher, error) {
-	b, err := newBroker(url, config.TLS, cmp.Or(config.Exchange, DefaultExchange))
+	b, err := newBroker(url, config.TLS, cmp.Or(config.Exchange, defaultExchange))
 	if err != nil {
 		return nil, fmt.Errorf("rabbit: %w", err)
 	}
