@@ -50,3 +50,12 @@ func TestCheckResponse(t *testing.T) {
 	}
 	require.NoError(t, step.CheckResponse(&http.Response{StatusCode: http.StatusCreated}), "a success's body is not read")
 }
+
+func TestOnlyTheStartOfALargeErrorIsRead(t *testing.T) {
+	t.Parallel()
+	body := strings.NewReader(strings.Repeat("x", 1<<20))
+	var failure *step.Failure
+	require.ErrorAs(t, step.CheckResponse(&http.Response{StatusCode: http.StatusNotFound, Body: io.NopCloser(body)}), &failure)
+	require.Len(t, failure.Detail, 64<<10)
+	require.Equal(t, 1<<20-64<<10, body.Len())
+}

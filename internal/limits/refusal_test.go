@@ -11,9 +11,12 @@ import (
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/gateway"
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/event/eventtest"
 	"github.com/oncebox/oncebox/manifest"
+	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"
+	"github.com/oncebox/oncebox/rabbit"
 	"github.com/oncebox/oncebox/step"
 )
 
@@ -46,6 +49,11 @@ func refusals(p *pots) []refusal {
 	store := func(value any) func() error {
 		return func() error { return do(p, p.change, func(pot object) { pot["value"] = value }) }
 	}
+	consume := func(config rabbit.ConsumerConfig) func() error {
+		set := eventtest.NewJournal(oncetest.Database(p), "journal", operation.Config{}, nil).Set
+		// The constructor connects to nothing.
+		return func() error { _, err := rabbit.NewConsumer("amqp://127.0.0.1", set, config); return err }
+	}
 	const input = "name: pots\noperations:\n  o:\n    input: "
 	key, document, event, answer := text(1025), text(15<<20), text(outbox.MaxPayload-2), text(step.MaxAnswer-100)
 	return []refusal{
@@ -65,7 +73,10 @@ func refusals(p *pots) []refusal {
 		{"exponent", p.post("1e401", 200), nil, "over 400"},
 		{"digits", p.post(wrapped(401, "1", "", ""), 200), nil, "over 400"},
 		{"manifest", parse("name: pots\n#" + text(manifest.MaxFileSize)), nil, "larger than 1 MiB"},
+		{"component-name", parse("name: " + text(65)), nil, "up to 64"},
 		{"applied", parse(input + "{allOf: [" + joined(1000, "{minimum: %d}", ", ") + "]}"), nil, "more than 1000 schemas"},
+		{"exchange", consume(rabbit.ConsumerConfig{Exchange: text(256)}), nil, "exchange's name is over 255"},
+		{"queue", consume(rabbit.ConsumerConfig{Queue: text(251)}), nil, "queue's name is over 250"},
 		{"step-input", func() error { return p.steps(text(step.MaxInput), 1, 0, 1, 1) }, inbox.ErrTooLarge, "the input"},
 		{"step-fields", func() error { return p.steps("", 1, 0, fields(3000), 1) }, step.ErrMisuse, "top-level fields"},
 		{"run", func() error { return p.steps(text(step.MaxInput-100), 1, 10, 1, answer) }, step.ErrParked, "the run's input and answers"},
