@@ -8,7 +8,7 @@ type Ref[T any] struct{ value *T }
 // Holder is satisfied only by the types that embed a [Ref].
 type Holder[T any] interface{ held() *T }
 
-func (r Ref[T]) held() *T { return r.value }
+func (r Ref[T]) held() *T { return r.value } //nolint:unused // Of calls it, through Holder
 
 // To returns a reference to value.
 func To[T any](value *T) Ref[T] { return Ref[T]{value} }
