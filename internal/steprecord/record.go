@@ -172,8 +172,8 @@ func Parse(doc bson.Raw) (*Run, error) {
 	return r, nil
 }
 
-// check refuses what decodes but would mislead: a step that is lost, or of no known
-// kind, would be sent again, and a lease with a part missing could never be claimed.
+// check refuses what decodes but would mislead: a step of no known kind would be taken
+// for safe to send again, and a record with a part missing could not be claimed or added to.
 func (r *Run) check(doc bson.Raw) error {
 	for _, name := range []string{"started", "generation", "runner", "until", "steps"} {
 		if document.Absent(document.Get(doc, name)) {
