@@ -64,8 +64,8 @@ func (e *Engine) abort(ctx context.Context, open *attempt, cause error) bool {
 	if interrupted(cause) || !open.TransactionRunning() {
 		return false
 	}
-	// A conflict has aborted already, and an abort would cost a flush of the journal.
-	if open.holds || !HasCode(cause, codeWriteConflict) {
+	// A conflict has aborted already, and an abort would cost a flush of the journal. Other shards may not have heard.
+	if open.holds || e.Sharded() || !HasCode(cause, codeWriteConflict) {
 		err := Bounded(ctx, 0, func(ctx context.Context) error {
 			return e.admin.RunCommand(ctx, bson.D{{Key: "abortTransaction", Value: 1}}).Err()
 		})
