@@ -25,12 +25,14 @@ type queue struct {
 	bytes   atomic.Int64
 	// lastCommit is how long the latest group took, in nanoseconds.
 	lastCommit atomic.Int64
-	drained    chan struct{}
-	lanes      lanes.Count
-	groups     uint64
-	losses     losses
-	contests   map[string]*contest
-	side       chan struct{}
+	// written is closed when the latest group has sent its writes.
+	written  atomic.Pointer[chan struct{}]
+	drained  chan struct{}
+	lanes    lanes.Count
+	groups   uint64
+	losses   losses
+	contests map[string]*contest
+	side     chan struct{}
 }
 
 func (q *queue) init() {
@@ -54,6 +56,17 @@ func (e *Engine) lane(ctx context.Context) {
 		}
 		if err := e.send(ctx, group, doubts{}); err != nil {
 			e.aside(&trouble{jobs: group, err: err})
+		}
+	}
+}
+
+// AwaitWrites waits, briefly, until the latest group has only its commit left.
+// Work that is prepared any sooner would only wait for that group's lane.
+func (e *Engine) AwaitWrites() {
+	if written := e.queue.written.Load(); written != nil {
+		select {
+		case <-*written:
+		case <-time.After(lanes.Slow):
 		}
 	}
 }

@@ -24,6 +24,9 @@ func (e *Engine) send(ctx context.Context, group []*Job, about doubts) error {
 	about.versions = about.versions || manyUpdates(group)
 	began := time.Now()
 	err := e.transaction(ctx, func(inside context.Context, open *attempt) (err error) {
+		written := make(chan struct{})
+		e.queue.written.Store(&written)
+		defer close(written)
 		if group, err = e.weed(inside, group, about); err != nil {
 			return err
 		}

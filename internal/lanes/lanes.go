@@ -7,8 +7,8 @@ const (
 	// Max lets one batch be made ready while the server has another.
 	Max = 2
 	// A second lane must be worth a command: enough work waiting, or a first lane that is slow.
-	enough = 8
-	slow   = 10 * time.Millisecond
+	Enough = 8
+	Slow   = 10 * time.Millisecond
 )
 
 // Count is the open lanes of one queue, guarded by that queue's lock. A lane lives only while there is work.
@@ -36,5 +36,5 @@ func (c *Count) Depart() { c.departed = time.Now() }
 func (c *Count) Close() { c.open-- }
 
 func (c *Count) worthIt(others, waiting int) bool {
-	return waiting > 0 && (others == 0 || waiting >= enough || time.Since(c.departed) > slow)
+	return waiting > 0 && (others == 0 || waiting >= Enough || time.Since(c.departed) > Slow)
 }

@@ -165,6 +165,12 @@ func (l *line) leave(b *batch) {
 
 func (r *Reader) lane(life context.Context, l *line) {
 	for {
+		l.mu.Lock()
+		waiting := l.calls()
+		l.mu.Unlock()
+		if l == &r.plain && waiting > 0 && waiting < lanes.Enough {
+			r.engine.AwaitWrites() // so that a few calls share one command
+		}
 		// Callers that are ready to run get to join this batch. Nobody waits if there are none.
 		for joined := uint64(0); ; {
 			runtime.Gosched()
