@@ -47,6 +47,7 @@ func (e *Engine) openLane() {
 }
 
 func (e *Engine) lane(ctx context.Context) {
+	lanes.GrowStack()
 	for {
 		// Callers that are ready to run get to join this group. Nobody waits if there are none.
 		runtime.Gosched()

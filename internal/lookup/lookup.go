@@ -164,6 +164,7 @@ func (l *line) leave(b *batch) {
 }
 
 func (r *Reader) lane(life context.Context, l *line) {
+	lanes.GrowStack()
 	for {
 		l.mu.Lock()
 		waiting := l.calls()
