@@ -117,9 +117,8 @@ func TestALargeGroupShedsWhatARivalCommittedInAFewTransactions(t *testing.T) {
 func TestADuplicateIsAnsweredWhileItsContendedEntryIsHeld(t *testing.T) {
 	t.Parallel()
 	db := oncetest.Database(t)
-	proxy := must(wire.Start(oncetest.URI(t)))
-	t.Cleanup(proxy.Close)
-	p, request := startPots(t, oncetest.Connect(t, db, proxy.Options())), on("a")
+	p, proxy := startProxiedPots(t, db)
+	request := on("a")
 	first := must(p.add.Call(t.Context(), request, Add{Cents: 1}))
 
 	session := must(db.Client().StartSession())

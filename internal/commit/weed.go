@@ -36,6 +36,9 @@ func manyUpdates(group []*Job) bool {
 // weed fails the jobs that could not be written in the transaction of ctx, and returns
 // the rest. What it reads holds until the commit, since a later write is a conflict.
 func (e *Engine) weed(ctx context.Context, group []*Job, about doubts) (_ []*Job, err error) {
+	if about == (doubts{}) {
+		return group, nil
+	}
 	if about.versions {
 		err = e.weedStale(ctx, group)
 	}
