@@ -6,7 +6,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/oncebox/oncebox/internal/admin"
+	"github.com/oncebox/oncebox/internal/testkit/admin"
 	"github.com/oncebox/oncebox/oncetest"
 )
 

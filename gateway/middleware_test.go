@@ -20,7 +20,7 @@ import (
 
 	"github.com/oncebox/oncebox/gateway"
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 	"github.com/oncebox/oncebox/oncetest"
 )
 

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/admin"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/admin"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 	"github.com/oncebox/oncebox/oncetest"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/testcontainers/testcontainers-go"
 	"github.com/testcontainers/testcontainers-go/wait"
 
-	"github.com/oncebox/oncebox/internal/servers"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 )
 
 // dockerProbeTimeout is how long an engine has to answer before the next source of servers is tried.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/oncebox/oncebox/internal/servers"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 )
 
 // Rabbit is a RabbitMQ broker to test against.

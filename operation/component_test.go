@@ -23,7 +23,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/servers"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
 )

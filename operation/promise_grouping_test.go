@@ -16,8 +16,8 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/admin"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/admin"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
 )

@@ -18,7 +18,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/admin"
+	"github.com/oncebox/oncebox/internal/testkit/admin"
 	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"

@@ -15,9 +15,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/oncebox/oncebox/internal/event"
-	"github.com/oncebox/oncebox/internal/event/eventtest"
-	"github.com/oncebox/oncebox/internal/servers"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/eventtest"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncebox/oncebox/chain"
-	"github.com/oncebox/oncebox/internal/event/eventtest"
+	"github.com/oncebox/oncebox/internal/testkit/eventtest"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"

@@ -15,8 +15,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/oncebox/oncebox/chain"
-	"github.com/oncebox/oncebox/internal/event/eventtest"
 	"github.com/oncebox/oncebox/internal/lineage"
+	"github.com/oncebox/oncebox/internal/testkit/eventtest"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"
 	"github.com/oncebox/oncebox/rabbit"

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
-	"github.com/oncebox/oncebox/internal/event/eventtest"
+	"github.com/oncebox/oncebox/internal/testkit/eventtest"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"

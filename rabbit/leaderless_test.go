@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/oncebox/oncebox/internal/event/eventtest"
-	"github.com/oncebox/oncebox/internal/servers"
+	"github.com/oncebox/oncebox/internal/testkit/eventtest"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 	"github.com/oncebox/oncebox/outbox"
 	"github.com/oncebox/oncebox/rabbit"
 )

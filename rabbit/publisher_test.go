@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncebox/oncebox/internal/event"
-	"github.com/oncebox/oncebox/internal/event/eventtest"
+	"github.com/oncebox/oncebox/internal/testkit/eventtest"
 	"github.com/oncebox/oncebox/outbox"
 	"github.com/oncebox/oncebox/rabbit"
 )

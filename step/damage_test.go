@@ -11,7 +11,7 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/admin"
+	"github.com/oncebox/oncebox/internal/testkit/admin"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/step"

@@ -9,7 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oncebox/oncebox/internal/steprecord"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/step"
 )

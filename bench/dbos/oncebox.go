@@ -12,7 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/oncebox/oncebox/chain"
-	"github.com/oncebox/oncebox/internal/servers"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/step"

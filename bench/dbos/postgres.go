@@ -14,7 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncebox/oncebox/internal/servers"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 )
 
 // postgres is a server of our own on loopback, with default settings.

@@ -17,8 +17,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/servers"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 	"github.com/oncebox/oncebox/outbox"
 	"github.com/oncebox/oncebox/step"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/oncebox/oncebox/internal/admin"
+	"github.com/oncebox/oncebox/internal/testkit/admin"
 	"github.com/oncebox/oncebox/oncetest"
 )
 

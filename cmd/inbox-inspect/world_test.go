@@ -17,8 +17,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/servers"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 )
 
 const password = "hunter2"

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/tools/go/analysis/singlechecker"
 
-	"github.com/oncebox/oncebox/internal/stepcheck"
+	"github.com/oncebox/oncebox/cmd/stepcheck/internal/stepcheck"
 )
 
 func main() {

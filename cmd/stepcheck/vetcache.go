@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/oncebox/oncebox/internal/stepcheck"
+	"github.com/oncebox/oncebox/cmd/stepcheck/internal/stepcheck"
 )
 
 // reportImports takes the file in which go vet describes a package, and returns

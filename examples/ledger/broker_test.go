@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/oncebox/oncebox/internal/admin"
 	"github.com/oncebox/oncebox/internal/event"
-	"github.com/oncebox/oncebox/internal/event/eventtest"
-	"github.com/oncebox/oncebox/internal/servers"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/admin"
+	"github.com/oncebox/oncebox/internal/testkit/eventtest"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 	"github.com/oncebox/oncebox/oncetest"
 )
 

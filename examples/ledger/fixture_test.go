@@ -14,8 +14,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/oncebox/oncebox/internal/event"
-	"github.com/oncebox/oncebox/internal/event/eventtest"
-	"github.com/oncebox/oncebox/internal/servers"
+	"github.com/oncebox/oncebox/internal/testkit/eventtest"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 	"github.com/oncebox/oncebox/oncetest"
 )
 

@@ -19,8 +19,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/oncebox/oncebox/chain"
-	"github.com/oncebox/oncebox/internal/servers"
 	"github.com/oncebox/oncebox/internal/steprun"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/step"

@@ -15,8 +15,8 @@ import (
 	"github.com/oncebox/oncebox/faults/internal/provider"
 	"github.com/oncebox/oncebox/faults/internal/service"
 	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/servers"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 )
 
 const (

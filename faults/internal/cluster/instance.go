@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oncebox/oncebox/faults/internal/service"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 )
 
 // Instance is a service process, across its restarts.

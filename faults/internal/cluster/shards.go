@@ -13,7 +13,7 @@ import (
 	"github.com/oncebox/oncebox/faults/internal/service"
 	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/record"
-	"github.com/oncebox/oncebox/internal/servers"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 )
 
 // chunks is how many pieces each sharded collection is cut into, so that one moves quickly.

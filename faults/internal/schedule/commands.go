@@ -9,7 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oncebox/oncebox/faults/internal/cluster"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/oncebox/oncebox/faults/internal/cluster"
-	"github.com/oncebox/oncebox/internal/wire"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 )
 
 // ambushes is how often a service is stopped in the hope of finding it inside a transaction.

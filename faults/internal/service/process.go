@@ -9,7 +9,7 @@ import (
 	"os"
 
 	"github.com/oncebox/oncebox/faults/internal/history"
-	"github.com/oncebox/oncebox/internal/servers"
+	"github.com/oncebox/oncebox/internal/testkit/servers"
 )
 
 // ConfigVariable holds a [Config] as JSON. A program that finds it set calls [Main].
