@@ -7,7 +7,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/oncebox/oncebox/internal/origin"
+	"github.com/oncebox/oncebox/internal/call"
+	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/schema"
 	"github.com/oncebox/oncebox/operation"
 )
@@ -23,12 +24,12 @@ func (h *handler) explain(err error, r *http.Request, input []byte, acted bool) 
 		// A retry would make them again.
 		return *inDoubt()
 	case problem.Reason == reasonInvalid:
-		if own := origin.Own(err, operation.ErrInvalid); own != nil {
+		if own := call.Own(err, operation.ErrInvalid); own != nil {
 			problem.Detail = cmp.Or(complaint(own), problem.Detail)
 		}
 	case problem.Reason == reasonInternal && errors.Is(err, operation.ErrInvalidEntity):
 		if detail := breach(err, input); detail != "" {
-			if origin.Own(err, operation.ErrInvalidEntity) == nil {
+			if call.Own(err, operation.ErrInvalidEntity) == nil {
 				detail = vagueBreach
 			}
 			return Problem{Status: http.StatusUnprocessableEntity, Reason: reasonInvalidEntity, Detail: detail}
@@ -37,10 +38,17 @@ func (h *handler) explain(err error, r *http.Request, input []byte, acted bool) 
 	return problem
 }
 
-// complaint is what an error adds after the ErrInvalid that it wraps.
+// complaint says what is wrong with a request, given the error that wraps ErrInvalid.
 func complaint(err error) string {
-	_, detail, _ := strings.Cut(err.Error(), operation.ErrInvalid.Error()+": ")
-	return detail
+	if invalid, ok := errors.AsType[*record.InvalidError](err); ok {
+		return invalid.Detail.Error()
+	}
+	// A handler addresses its caller by fmt.Errorf("%w: …", ErrInvalid), and then the message is all there is.
+	message, addressed := strings.CutPrefix(err.Error(), operation.ErrInvalid.Error()+": ")
+	if !addressed {
+		return ""
+	}
+	return message
 }
 
 // breach says how an input made an entity invalid, or "" if it had no part in

@@ -16,8 +16,8 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/lineage"
-	"github.com/oncebox/oncebox/internal/origin"
 	"github.com/oncebox/oncebox/operation"
 )
 
@@ -74,7 +74,7 @@ func (c *Client[In, Out]) Do(ctx context.Context, request operation.Request, in 
 		reply, err = c.exchange(r)
 	}
 	if err != nil {
-		return inbox.Reply[Out]{}, origin.Leaving(fmt.Errorf("%s: %w", c.remote.Name, err))
+		return inbox.Reply[Out]{}, call.Leaving(fmt.Errorf("%s: %w", c.remote.Name, err))
 	}
 	return reply, nil
 }

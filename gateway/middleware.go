@@ -13,11 +13,12 @@ import (
 	"time"
 
 	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/call"
 )
 
-// Middleware makes `once` routes of existing handlers. What a handler writes to
-// MongoDB with the request's context, on the box's client, commits together with
-// its response, and only then is the response sent. A status of 400 or more rolls
+// Middleware makes `once` routes of existing handlers. What a handler changes
+// with the request's context, in tracked documents or through the box's client, commits
+// together with its response, and only then is the response sent. A status of 400 or more rolls
 // back and is not remembered. GET, HEAD, OPTIONS and TRACE pass straight through.
 //
 // A handler is run again if its transaction fails, so keep other effects out of it.
@@ -39,6 +40,9 @@ type guarded struct {
 	Config
 	box  *inbox.Box
 	next http.Handler
+	// tracksOnly means that the latest run used tracked documents and not the driver. The next
+	// probably will too, and a claim would cost it the transaction that such runs do without.
+	tracksOnly atomic.Bool
 	// rerunWon is when a request last succeeded after failing a write.
 	rerunWon atomic.Pointer[time.Time]
 }
@@ -75,11 +79,11 @@ type exchange struct {
 }
 
 func (e *exchange) serve() error {
-	call := inbox.Call{Operation: e.Name, ID: e.id}
+	named := inbox.Call{Operation: e.Name, ID: e.id}
 	if e.CompareInput {
-		call.Digest = digest(e.URL.RawQuery, e.body)
+		named.Digest = digest(e.URL.RawQuery, e.body)
 	}
-	reply, err := inbox.Do(e.Context(), e.box, call, e.run)
+	reply, err := inbox.Do(e.Context(), e.box, named, e.run)
 	switch {
 	case errors.Is(err, errDeclined):
 		e.last.write(e.w, e.last.unstored)
@@ -95,7 +99,11 @@ func (e *exchange) serve() error {
 }
 
 func (e *exchange) run(ctx context.Context) (_ response, err error) {
-	if err := e.claim(ctx); err != nil {
+	run, err := call.RunOf(ctx)
+	if err == nil && !e.tracksOnly.Load() {
+		e.broken.clock, err = run.Claim(ctx)
+	}
+	if err != nil {
 		return response{}, err
 	}
 	r := e.Clone(ctx)
@@ -114,11 +122,14 @@ func (e *exchange) run(ctx context.Context) (_ response, err error) {
 	}()
 	e.next.ServeHTTP(e.last, r)
 	e.last.WriteHeader(http.StatusOK)
+	if run.UsedDriver() || run.UsedDocuments() {
+		e.tracksOnly.Store(!run.UsedDriver())
+	}
 	switch {
 	case e.last.overflow != nil:
 		return response{}, e.last.overflow
 	case e.last.Status >= http.StatusBadRequest:
-		return response{}, e.judge(ctx)
+		return response{}, e.judge(ctx, run)
 	}
 	return e.last.response, nil
 }

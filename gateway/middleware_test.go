@@ -163,7 +163,7 @@ func TestATwinInAnotherProcessWaitsForTheFirstReply(t *testing.T) {
 	<-entered
 	commands.Reset()
 	group.Go(func() { equal(t, post(t, second.URL, "k", "").want(t, 200, "first").replayed(), true) })
-	for commands.Counts()["insert"] < 3 && !t.Failed() {
+	for commands.Counts()["insert"]+commands.Counts()["bulkWrite"] < 3 && !t.Failed() {
 		time.Sleep(time.Millisecond)
 	}
 	close(release)

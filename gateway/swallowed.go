@@ -15,9 +15,10 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/private"
+	"github.com/oncebox/oncebox/internal/call"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/record"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 // An HTTP handler turns the errors of its writes into a status. A write conflict,
@@ -33,7 +34,6 @@ const (
 	// rerunFor bounds its reruns whatever the signs. It outlasts the transaction of a process that has died.
 	rerunFor = 10 * time.Second
 
-	codeWriteConflict     = 112
 	codeNoSuchTransaction = 251
 )
 
@@ -48,42 +48,33 @@ type suspicion struct {
 	company bool
 }
 
-func (e *exchange) records() *mongo.Collection {
-	engine := private.Of(e.box)
-	return engine.Database().Collection(engine.Name + record.Suffix)
-}
-
-// claim holds the record's _id until the transaction ends. A twin in another process then
-// conflicts here, where the error is seen, and waits for the first reply without running the handler.
-func (e *exchange) claim(ctx context.Context) error {
-	err := record.Claim(ctx, e.records(), string(e.id))
-	e.broken.clock = mongo.SessionFromContext(ctx).ClusterTime()
-	return ownFailure(err)
-}
-
 // judge decides whether an error status stands. Any failed write ends the transaction.
-func (e *exchange) judge(ctx context.Context) error {
-	err := e.records().FindOne(ctx, bson.D{{Key: "_id", Value: string(e.id)}}).Err()
+func (e *exchange) judge(ctx context.Context, run *call.Run) error {
+	if !run.UsedDriver() {
+		return errDeclined // the errors of tracked documents stay with the run, whatever the handler makes of them
+	}
+	records := run.Service.Store.Collection(run.Service.Namespace(record.Suffix))
+	err := records.FindOne(ctx, bson.D{{Key: "_id", Value: string(e.id)}}).Err()
 	if err == nil || errors.Is(err, mongo.ErrNoDocuments) {
 		return errDeclined
 	}
-	if !commit.HasCode(err, codeNoSuchTransaction) {
+	if !mongostore.HasCode(err, codeNoSuchTransaction) {
 		return ownFailure(err)
 	}
 	if e.broken.runs++; e.broken.runs == 1 {
 		e.broken.first, e.broken.sign = time.Now(), time.Now()
 	}
 	// A status under 500 mostly stands for a duplicate key, which lasts.
-	if e.last.Status >= http.StatusInternalServerError && e.hasRival(ctx) || e.broken.runs < leastRuns {
-		return presumedConflict{}
+	if e.last.Status >= http.StatusInternalServerError && e.hasRival(ctx, records.Database().Client()) || e.broken.runs < leastRuns {
+		return errPresumedConflict
 	}
 	return errDeclined // a 503 would only bring the client back for the same
 }
 
 // hasRival reports whether the failed write may well have been a conflict.
-func (e *exchange) hasRival(ctx context.Context) bool {
+func (e *exchange) hasRival(ctx context.Context, client *mongo.Client) bool {
 	b := &e.broken
-	open, oldest, err := openTransactions(commit.Outside(ctx), e.records().Database().Client())
+	open, oldest, err := openTransactions(mongostore.Outside(ctx), client)
 	b.company = b.company || open || err != nil || !bytes.Equal(b.clock, mongo.SessionFromContext(ctx).ClusterTime())
 	if err != nil || oldest > calmFor/2 {
 		b.sign = time.Now()
@@ -106,7 +97,7 @@ func openTransactions(ctx context.Context, client *mongo.Client) (open bool, old
 	var found []struct {
 		Micros int64 `bson:"micros"`
 	}
-	err = commit.Bounded(ctx, 0, func(ctx context.Context) error {
+	err = mongostore.Bounded(ctx, 0, func(ctx context.Context) error {
 		admin := client.Database("admin", options.Database().SetReadConcern(readconcern.Local()).SetReadPreference(readpref.Primary()))
 		cursor, err := admin.Aggregate(ctx, bson.A{
 			bson.M{"$currentOp": bson.M{"idleSessions": true}},
@@ -127,14 +118,11 @@ func openTransactions(ctx context.Context, client *mongo.Client) (open bool, old
 // ownFailure makes a 503 of a passing error that the transaction does not retry.
 func ownFailure(err error) error {
 	var labelled mongo.LabeledError
-	if err == nil || !commit.Passing(err) || errors.As(err, &labelled) && labelled.HasErrorLabel("TransientTransactionError") {
+	if err == nil || !mongostore.Temporary(err) || errors.As(err, &labelled) && labelled.HasErrorLabel("TransientTransactionError") {
 		return err
 	}
 	return fmt.Errorf("%w: %w", inbox.ErrUnavailable, err)
 }
 
-// presumedConflict is retried as a write conflict is: with pauses, and by ending the transactions of dead processes.
-type presumedConflict struct{}
-
-func (presumedConflict) Error() string     { return "a write of the handler failed" }
-func (presumedConflict) ErrorCodes() []int { return []int{codeWriteConflict} }
+// errPresumedConflict has the handler rerun as after a write conflict: with pauses, and by ending the transactions of dead processes.
+var errPresumedConflict = fmt.Errorf("a write of the handler failed, perhaps by a %w", store.ErrWriteConflict)

@@ -1,7 +1,9 @@
-// Package inbox makes a call that arrives twice change MongoDB once, for
-// services that keep their own MongoDB code. The reply commits into
-// <collection>_inbox in the same transaction as the callback's writes, and a
+// Package inbox makes a call that arrives twice change MongoDB once, over the
+// collections that a service already has. The reply commits into
+// <collection>_inbox in the same transaction as the callback's changes, and a
 // duplicate is answered from there.
+//
+// [Open] a box, [Track] the collections that calls change, and wrap each call in [Once].
 package inbox
 
 import (
@@ -15,15 +17,11 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/guard"
-	"github.com/oncebox/oncebox/internal/lookup"
-	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/internal/record"
-	"github.com/oncebox/oncebox/internal/telemetry"
-	"github.com/oncebox/oncebox/internal/window"
 	"github.com/oncebox/oncebox/manifest"
+	"github.com/oncebox/oncebox/outbox"
 )
 
 // Config configures a [Box]. The zero value works.
@@ -41,17 +39,10 @@ type Config struct {
 
 // Box is the inbox of one collection. Open one and share it: it is safe for concurrent use.
 type Box struct {
-	engineRef
-	engine    *commit.Engine
-	reader    *lookup.Reader
+	service   *call.Service
 	retention time.Duration
 	plans     codec.Plans
-	gate      guard.Gate
-	twins     guard.Twins
 }
-
-// engineRef is how a relay or the middleware reaches the box's commits.
-type engineRef = private.Ref[commit.Engine]
 
 // Open creates the collection and its inbox if need be, and refuses storage
 // that cannot keep the guarantee. The collection's client is borrowed, never closed.
@@ -60,33 +51,35 @@ func Open(ctx context.Context, collection *mongo.Collection, config Config) (*Bo
 		return nil, errors.New("inbox: the collection is nil")
 	}
 	name := collection.Name()
-	engine := commit.New(collection.Database(), name, config.Logger.With().Str("component", name).Logger(),
-		telemetry.New(name, config.Traces, config.Metrics))
-	box := &Box{engineRef: private.To(engine), engine: engine, reader: lookup.New(engine, name)}
+	box := &Box{service: call.NewService(collection.Database(), name, name, config.Logger, config.Traces, config.Metrics)}
 	if err := box.prepare(ctx, config); err != nil {
-		_ = engine.Close(ctx) // the first error is the one that matters
+		_ = box.Close(ctx) // the first error is the one that matters
 		return nil, fmt.Errorf("the inbox of %s, on storage mongodb, cannot open: %w", name, err)
 	}
 	return box, nil
 }
 
 func (b *Box) prepare(ctx context.Context, config Config) error {
-	deployment, err := window.OfDeployment(config.Retention, config.Context)
+	deployment, err := record.WindowOfDeployment(config.Retention, config.Context)
 	if err != nil {
 		return err
 	}
 	b.retention = deployment.Duration
-	if err := b.engine.Start(ctx); err != nil {
+	storage := b.service.Store
+	if err := storage.Start(ctx); err != nil {
 		return err
 	}
-	if _, err := b.engine.Create(ctx, b.engine.Name); err != nil {
+	if _, err := storage.Create(ctx, b.service.Namespace("")); err != nil {
 		return err
 	}
-	return record.Prepare(ctx, b.engine, b.retention)
+	return record.Prepare(ctx, storage, b.service.Namespace(record.Suffix), b.retention)
 }
+
+// Outbox returns the events that the box's calls emit. It makes the box an [outbox.Source].
+func (b *Box) Outbox() *outbox.Outbox { return (*outbox.Outbox)(b.service.Outbox) }
 
 // Close refuses new calls and waits for those that are running. It is optional:
 // an idle box has no goroutine, and what it leaves in MongoDB expires.
 func (b *Box) Close(ctx context.Context) error {
-	return errors.Join(b.gate.Close(ctx), b.engine.Close(ctx))
+	return b.service.Close(ctx, b.service.Gate.Close(ctx))
 }

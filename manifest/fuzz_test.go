@@ -8,7 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"gopkg.in/yaml.v3"
 
-	"github.com/oncebox/oncebox/internal/window"
+	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -62,7 +62,7 @@ func FuzzContext(f *testing.F) {
 			return
 		}
 		if c.InboxRetention != 0 {
-			_, err = window.OfDeployment(0, c)
+			_, err = record.WindowOfDeployment(0, c)
 			require.NoError(t, err)
 		}
 		if url, ok := c.MongoDB("tea.pots"); ok {

@@ -7,8 +7,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/document"
 	"github.com/oncebox/oncebox/manifest"
 )
@@ -30,12 +30,16 @@ func Assignment[Set, In, Out any](c *Component, name string, handler func(ctx co
 }
 
 func assign[Set, In, Out any](f *form[Set], handler func(context.Context, *Set, In) (*Out, error)) server[In, Out] {
-	return func(ctx context.Context, c *call[In, Out]) error {
+	return func(ctx context.Context, c *invocation[In, Out]) error {
 		var set Set
-		if v := reflect.ValueOf(&set).Elem(); v.Kind() == reflect.Map {
-			v.Set(reflect.MakeMap(v.Type()))
-		}
-		return c.assign(ctx, func(ctx context.Context) (*Out, error) { return handler(ctx, &set, c.in) },
+		return c.assign(ctx,
+			func(ctx context.Context) (*Out, error) {
+				v := reflect.ValueOf(&set).Elem()
+				if v.SetZero(); v.Kind() == reflect.Map {
+					v.Set(reflect.MakeMap(v.Type()))
+				}
+				return handler(ctx, &set, c.in)
+			},
 			func(view bson.Raw) (bson.Raw, error) {
 				revived := document.Overlay(view, document.New(0).Null(deleted).Done())
 				return f.apply(revived, &set, func(view bson.RawValue) error { return f.entity.Schema.CheckChangeset(view.Value) })
@@ -43,62 +47,57 @@ func assign[Set, In, Out any](f *form[Set], handler func(context.Context, *Set, 
 	}
 }
 
-// assign runs the handler once, and applies its edit to each state that an attempt finds.
-func (c *call[In, Out]) assign(ctx context.Context, handler func(context.Context) (*Out, error), edit func(view bson.Raw) (bson.Raw, error)) error {
+// assign applies the handler's edit to each state that a run finds. The handler has
+// not seen that state, so it runs only once, unless it read tracked documents.
+func (c *invocation[In, Out]) assign(ctx context.Context, handler func(context.Context) (*Out, error), edit func(view bson.Raw) (bson.Raw, error)) error {
 	var out *Out
-	var r run
-	return c.settle(ctx, func(ctx context.Context) (ending, error) {
-		if r.draft == nil {
-			var err error
-			r, err = c.run(ctx, nil, func(ctx context.Context) (err error) {
+	var handled *call.Run
+	var handlerErr error
+	return c.execute(ctx, c.ids, func(ctx context.Context, run *call.Run) (reply Out, err error) {
+		if handled == nil || handled.UsedDocuments() {
+			handled, handlerErr = run, c.handle(ctx, run, func(ctx context.Context) error {
 				out, err = handler(ctx)
 				return err
 			})
-			if err != nil {
-				return failed, err
-			}
 		}
-		states, err := c.take(ctx)
+		if run.Inherit(handled); handlerErr != nil {
+			return reply, handlerErr
+		}
+		states, err := c.take(ctx, run)
 		if err != nil {
-			return final, err
+			return reply, err
 		}
 		state := states[0]
 		if state.Doc == nil {
-			return c.unwritten(ctx, states, c.notFound(state.ID))
+			return reply, c.notFound(state.ID)
 		}
 		if err := checkVersion(state, c.request.Version); err != nil {
-			return c.unwritten(ctx, states, err)
+			return reply, err
 		}
-		if r.discarded {
-			c.reply.Output, err = c.answer(out, state)
-			return c.unwritten(ctx, states, err)
+		if run.Discarded() {
+			return c.answer(out, state)
 		}
 		view, err := edit(viewOf(state.Doc))
 		if err != nil {
-			return c.unwritten(ctx, states, invalidEntity(state.ID, err))
+			return reply, invalidEntity(state.ID, err)
 		}
-		return c.writeView(ctx, states, view, r, out)
+		return c.writeView(run, state, view, out)
 	})
 }
 
-// writeView commits one entry's new view, and answers with out or else the new state.
-func (c *call[In, Out]) writeView(ctx context.Context, states []*commit.State, view bson.Raw, r run, out *Out) (ending, error) {
-	change, err := c.successor(states[0], view, c.engine.Now())
+// writeView adds one entry's new view to the commit, and answers with out or else the new state.
+func (c *invocation[In, Out]) writeView(run *call.Run, state *entryState, view bson.Raw, out *Out) (reply Out, err error) {
+	next, err := c.successor(state, view, c.service.Now())
 	if err != nil {
-		return c.unwritten(ctx, states, err)
+		return reply, err
 	}
-	reply, err := c.answer(out, change.After)
-	if err != nil {
-		return c.unwritten(ctx, states, err)
+	if c.change(run, next); out == nil {
+		run.Rewrite = asEntity[Out]()
 	}
-	var rewrite codec.Rewrite
-	if out == nil {
-		rewrite = asEntity[Out]()
-	}
-	return c.write(ctx, states, []commit.Change{change}, r, reply, rewrite)
+	return c.answer(out, next)
 }
 
-func (c *call[In, Out]) answer(out *Out, state *commit.State) (reply Out, err error) {
+func (c *invocation[In, Out]) answer(out *Out, state *entryState) (reply Out, err error) {
 	if out != nil {
 		return *out, nil
 	}

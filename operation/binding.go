@@ -32,7 +32,7 @@ type binding struct {
 }
 
 // server answers a call whose request has been checked.
-type server[In, Out any] func(context.Context, *call[In, Out]) error
+type server[In, Out any] func(context.Context, *invocation[In, Out]) error
 
 func bind[In, Out any](c *Component, name string, kind manifest.Type, scope manifest.Scope, serve server[In, Out]) *Operation[In, Out] {
 	b := &binding{Component: c, name: name, fullName: c.manifest.ID() + "." + name}

@@ -17,18 +17,17 @@ import (
 
 	"github.com/rs/zerolog"
 	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/guard"
-	"github.com/oncebox/oncebox/internal/lookup"
-	"github.com/oncebox/oncebox/internal/private"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/steprun"
-	"github.com/oncebox/oncebox/internal/telemetry"
-	"github.com/oncebox/oncebox/internal/turn"
+	"github.com/oncebox/oncebox/internal/store"
 	"github.com/oncebox/oncebox/manifest"
+	"github.com/oncebox/oncebox/outbox"
 	"github.com/oncebox/oncebox/step"
 )
 
@@ -49,21 +48,15 @@ type Config struct {
 
 // Component is one running instance of a manifest. Any number may share a database.
 type Component struct {
-	engineRef
-	manifest  *manifest.Manifest
-	config    Config
-	log       zerolog.Logger
-	telemetry *telemetry.Instruments
-	// engine and reader are nil without a database.
-	engine *commit.Engine
-	reader *lookup.Reader
+	manifest *manifest.Manifest
+	config   Config
+	service  *call.Service
+	// entities is empty without a database.
+	entities store.Namespace
 	// steps is nil unless a bound operation declares them.
 	steps *steprun.Store
 
 	stored, inspected codec.Plans
-	turns             turn.Table
-	twins             guard.Twins
-	gate              guard.Gate
 	started           atomic.Bool
 
 	mu       sync.Mutex
@@ -72,9 +65,6 @@ type Component struct {
 	problems []error
 	stopped  bool
 }
-
-// engineRef is how a relay or a receiver reaches the component's commits.
-type engineRef = private.Ref[commit.Engine]
 
 // NewComponent returns a component that has not touched the database yet. The
 // database's client is borrowed, never closed. A component with no entity may have a nil database.
@@ -85,11 +75,9 @@ func NewComponent(db *mongo.Database, m *manifest.Manifest, config Config) *Comp
 		c.problems = append(c.problems, errors.New("the manifest is nil"))
 	}
 	c.inspected.Purpose = codec.Inspection
-	c.log = config.Logger.With().Str("component", c.manifest.ID()).Logger()
-	c.telemetry = telemetry.New(c.manifest.ID(), config.Traces, config.Metrics)
+	c.service = call.NewService(db, c.manifest.ID(), c.manifest.Collection(), config.Logger, config.Traces, config.Metrics)
 	if db != nil {
-		c.engine = commit.New(db, c.manifest.Collection(), c.log, c.telemetry)
-		c.reader, c.engineRef = lookup.New(c.engine, c.engine.Name), private.To(c.engine)
+		c.entities = c.service.Namespace("")
 	}
 	return c
 }
@@ -101,7 +89,7 @@ func (c *Component) Start(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.stopped {
-		return fmt.Errorf("component %s: %w: it has been stopped; make a new one", c.manifest.ID(), guard.ErrStopped)
+		return fmt.Errorf("component %s: %w: it has been stopped; make a new one", c.manifest.ID(), call.ErrStopped)
 	}
 	if c.started.Load() {
 		return nil
@@ -115,7 +103,7 @@ func (c *Component) Start(ctx context.Context) error {
 		return fmt.Errorf("component %s cannot start:\n%w", c.manifest.ID(), err)
 	}
 	c.started.Store(true)
-	c.log.Info().Int("operations", len(c.bindings)).Msg("started")
+	c.service.Log.Info().Int("operations", len(c.bindings)).Msg("started")
 	return nil
 }
 
@@ -125,12 +113,20 @@ func (c *Component) Stop(ctx context.Context) error {
 	c.mu.Lock()
 	c.stopped = true
 	c.mu.Unlock()
-	err := c.drain(ctx)
-	if c.engine != nil {
-		err = errors.Join(err, c.engine.Close(ctx))
-	}
-	return err
+	return c.service.Close(ctx, c.drain(ctx))
 }
+
+// Ping reports whether the primary of the component's database answers. Without a database it returns nil.
+func (c *Component) Ping(ctx context.Context) error {
+	if c.service.Store == nil {
+		return nil
+	}
+	return c.service.Store.Database().Client().Ping(mongostore.Outside(ctx), readpref.Primary())
+}
+
+// Outbox returns the events that the component's calls emit, or nil if it has no database.
+// It makes the component an [outbox.Source].
+func (c *Component) Outbox() *outbox.Outbox { return (*outbox.Outbox)(c.service.Outbox) }
 
 // Manifest returns what the component was made from.
 func (c *Component) Manifest() *manifest.Manifest { return c.manifest }

@@ -9,8 +9,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/document"
 	"github.com/oncebox/oncebox/manifest"
 )
@@ -33,9 +33,9 @@ func Default[In, Out any](c *Component, name string) *Operation[In, Out] {
 	}
 	switch target {
 	case "observe":
-		return bind(c, name, manifest.Observation, manifest.ScopeEntry, answerViews(c, name, (*call[In, Out]).observe))
+		return bind(c, name, manifest.Observation, manifest.ScopeEntry, answerViews(c, name, (*invocation[In, Out]).observe))
 	case "enumerate":
-		return bind(c, name, manifest.Observation, manifest.ScopeEntries, answerViews(c, name, (*call[In, Out]).observe))
+		return bind(c, name, manifest.Observation, manifest.ScopeEntries, answerViews(c, name, (*invocation[In, Out]).observe))
 	case "ensure":
 		replies, _ := codec.For[Out](&c.stored) // answerViews reports the error
 		return bind(c, name, manifest.Effect, manifest.ScopeEntry, answerViews(c, name, ensuring[In, Out](namesOf(c.manifest.Entity, replies.Fields()))))
@@ -59,42 +59,44 @@ func Default[In, Out any](c *Component, name string) *Operation[In, Out] {
 func answerViews[In, Out any](component *Component, name string, get source[In, Out]) server[In, Out] {
 	replies, err := codec.For[Out](&component.stored)
 	component.report(name, err)
-	return func(ctx context.Context, c *call[In, Out]) error {
-		var value bson.RawValue
-		views, count := document.New(0), 0
-		err := c.eachView(ctx, get, func(_ *commit.State, view bson.Raw) error {
-			value = document.Value(view)
-			views.Value(strconv.Itoa(count), value)
-			count++
-			return nil
+	return func(ctx context.Context, c *invocation[In, Out]) error {
+		return get(c, ctx, func(_ context.Context, _ *call.Run, states []*entryState) (out Out, err error) {
+			var value bson.RawValue
+			views, count := document.New(0), 0
+			err = c.eachView(states, func(_ *entryState, view bson.Raw) error {
+				value = document.Value(view)
+				views.Value(strconv.Itoa(count), value)
+				count++
+				return nil
+			})
+			if err != nil {
+				return out, err
+			}
+			if c.declared.Scope == manifest.ScopeEntries {
+				value = bson.RawValue{Type: bson.TypeArray, Value: views.Done()}
+			}
+			if err := replies.Decode(value, &out); err != nil {
+				return out, fmt.Errorf("%s: %w: %w", c.fullName, ErrInvalidEntity, err)
+			}
+			return out, nil
 		})
-		if err != nil {
-			return err
-		}
-		if c.declared.Scope == manifest.ScopeEntries {
-			value = bson.RawValue{Type: bson.TypeArray, Value: views.Done()}
-		}
-		if err := replies.Decode(value, &c.reply.Output); err != nil {
-			return fmt.Errorf("%s: %w: %w", c.fullName, ErrInvalidEntity, err)
-		}
-		return nil
 	}
 }
 
-func terminate[In, Out any](ctx context.Context, c *call[In, Out]) error {
+func terminate[In, Out any](ctx context.Context, c *invocation[In, Out]) error {
 	return c.assign(ctx, func(context.Context) (*Out, error) { return nil, nil }, func(view bson.Raw) (bson.Raw, error) {
-		return document.Overlay(view, document.New(0).Time(deleted, c.engine.Now()).Done()), nil
+		return document.Overlay(view, document.New(0).Time(deleted, c.service.Now()).Done()), nil
 	})
 }
 
 func copyInput[In, Out any](f *form[In]) server[In, Out] {
-	return func(ctx context.Context, c *call[In, Out]) error {
-		return c.transit(ctx, func(ctx context.Context, states []*commit.State, views []bson.Raw) (ending, error) {
+	return func(ctx context.Context, c *invocation[In, Out]) error {
+		return c.transit(ctx, func(_ context.Context, run *call.Run, states []*entryState, views []bson.Raw) (out Out, err error) {
 			view, err := f.apply(views[0], &c.in, f.entity.Schema.Check)
 			if err != nil {
-				return c.unwritten(ctx, states, invalidEntity(states[0].ID, err))
+				return out, invalidEntity(states[0].ID, err)
 			}
-			return c.writeView(ctx, states, view, run{draft: new(commit.Draft)}, nil)
+			return c.writeView(run, states[0], view, nil)
 		})
 	}
 }

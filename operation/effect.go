@@ -6,9 +6,10 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/document"
+	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -36,82 +37,60 @@ func Computation[In, Out any](c *Component, name string, handler func(ctx contex
 }
 
 func stateless[In, Out any](handler func(context.Context, In) (Out, error)) server[In, Out] {
-	return func(ctx context.Context, c *call[In, Out]) error {
-		return c.finish(ctx, func(ctx context.Context) (Out, error) { return handler(ctx, c.in) })
+	return func(ctx context.Context, c *invocation[In, Out]) error {
+		return c.execute(ctx, nil, func(ctx context.Context, run *call.Run) (Out, error) {
+			return c.reply(ctx, run, func(ctx context.Context) (Out, error) { return handler(ctx, c.in) })
+		})
 	}
 }
 
-// finish runs a handler that changes no entry, and commits whatever else it asked for.
-func (c *call[In, Out]) finish(ctx context.Context, handler func(context.Context) (Out, error)) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	r, err := c.run(ctx, nil, func(ctx context.Context) (err error) {
-		c.reply.Output, err = handler(ctx)
-		return err
-	})
-	if err != nil || r.draft == nil || r.discarded {
-		return err
-	}
-	writes, err := r.draft.Writes(nil)
-	if err != nil || len(writes) == 0 {
-		return err
-	}
-	if err := c.engine.Start(ctx); err != nil {
-		return err
-	}
-	c.committed = true
-	return c.engine.Commit(ctx, writes...)
-}
-
+// ensuring is a source that first creates the missing entries, in a commit of their own.
 func ensuring[In, Out any](n names) source[In, Out] {
-	return func(c *call[In, Out], ctx context.Context) ([]*commit.State, error) { return c.ensure(ctx, n) }
+	return func(c *invocation[In, Out], ctx context.Context, use statesUse[Out]) error {
+		states, err := c.ensure(ctx, n)
+		if err != nil {
+			return err
+		}
+		return c.withStates(ctx, states, use)
+	}
 }
 
 // ensure returns the request's entries, after creating those that are missing.
-func (c *call[In, Out]) ensure(ctx context.Context, n names) (ensured []*commit.State, err error) {
+func (c *invocation[In, Out]) ensure(ctx context.Context, n names) (states []*entryState, err error) {
 	initial, err := c.initialValues()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w: Initial: %w", c.fullName, ErrInvalid, err)
+		return nil, fmt.Errorf("%s: %w", c.fullName, record.Invalid(fmt.Errorf("Initial: %w", err))) //nolint:staticcheck // Initial is a field's name
 	}
-	err = c.settle(ctx, func(ctx context.Context) (ending, error) {
-		states, err := c.take(ctx)
-		if err != nil {
-			return final, err
+	err = c.execute(ctx, c.ids, func(ctx context.Context, run *call.Run) (none Out, err error) {
+		if states, err = c.take(ctx, run); err != nil {
+			return none, err
 		}
-		job := new(commit.Job)
-		ensured = ensured[:0]
-		for _, state := range states {
+		for i, state := range states {
 			if state.Doc == nil && c.request.Version == 0 {
-				change, err := c.creation(state, initial, n)
-				if err != nil {
-					return c.unwritten(ctx, states, err)
+				if states[i], err = c.creation(state, initial, n); err != nil {
+					return none, err
 				}
-				job.Changes, state = append(job.Changes, change), change.After
+				c.change(run, states[i])
 			}
-			ensured = append(ensured, state)
-			if !isLive(state.Doc) {
-				return c.unwritten(ctx, states, c.notFound(state.ID))
+			if !isLive(states[i].Doc) {
+				return none, c.notFound(state.ID)
 			}
 		}
-		if len(job.Changes) == 0 {
-			return c.unwritten(ctx, states, nil)
-		}
-		return c.submit(ctx, states, job)
+		return none, nil
 	})
-	return ensured, err
+	return states, err
 }
 
-func (c *call[In, Out]) creation(missing *commit.State, initial bson.Raw, n names) (commit.Change, error) {
+func (c *invocation[In, Out]) creation(missing *entryState, initial bson.Raw, n names) (*entryState, error) {
 	schema := c.manifest.Entity.Schema
 	view := schema.Tidy(document.Value(document.Overlay(c.blankView(missing.ID), renamed(initial, n.toDeclared))))
 	if err := schema.Check(view); err != nil {
-		return commit.Change{}, invalidEntity(missing.ID, err)
+		return nil, invalidEntity(missing.ID, err)
 	}
-	return c.successor(missing, renamed(view.Value, n.toStored), c.engine.Now())
+	return c.successor(missing, renamed(view.Value, n.toStored), c.service.Now())
 }
 
-func (c *call[In, Out]) initialValues() (bson.Raw, error) {
+func (c *invocation[In, Out]) initialValues() (bson.Raw, error) {
 	arbitrary, err := codec.For[any](&c.stored)
 	if err != nil {
 		return nil, err

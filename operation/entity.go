@@ -1,7 +1,6 @@
 package operation
 
 import (
-	"bytes"
 	"fmt"
 	"time"
 
@@ -9,7 +8,6 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/document"
 )
 
@@ -29,15 +27,17 @@ type Meta struct {
 // times below as epoch milliseconds.
 const (
 	created = "CREATED"
-	updated = commit.UpdatedField
+	updated = "UPDATED"
 	deleted = "DELETED"
 	region  = "REGION"
+
+	versionField = "VERSION"
 )
 
 func isTime(name string) bool { return name == created || name == updated || name == deleted }
 
 func isSystem(name string) bool {
-	return name == "id" || name == "_id" || name == commit.VersionField || name == region || isTime(name)
+	return name == "id" || name == "_id" || name == versionField || name == region || isTime(name)
 }
 
 func newEntryID() string { return string(chain.New()) }
@@ -64,11 +64,11 @@ func viewOf(doc bson.Raw) bson.Raw {
 // blankView is an entity before its first write: the manifest's blank over the schema's defaults.
 func (c *Component) blankView(id string) bson.Raw {
 	blank, _ := c.manifest.Entity.Schema.Fit(document.Value(c.manifest.Entity.Blank))
-	return document.Overlay(blank.Value, document.New(80).String("id", id).Int(commit.VersionField, 0).Done())
+	return document.Overlay(blank.Value, document.New(80).String("id", id).Int(versionField, 0).Done())
 }
 
 // startingView is what a transition or an observation sees of a state.
-func (c *Component) startingView(state *commit.State, version int64) (bson.Raw, error) {
+func (c *Component) startingView(state *entryState, version int64) (bson.Raw, error) {
 	if state.Doc == nil && c.manifest.Entity.Associated && version == 0 {
 		return c.blankView(state.ID), nil
 	}
@@ -82,7 +82,7 @@ func (c *Component) notFound(id string) error {
 	return fmt.Errorf("%w: %q in %s", ErrNotFound, id, c.manifest.ID())
 }
 
-func checkVersion(state *commit.State, stated int64) error {
+func checkVersion(state *entryState, stated int64) error {
 	if stated != 0 && stated != state.Version {
 		return fmt.Errorf("%w: %q is at %d, not %d", ErrStaleVersion, state.ID, state.Version, stated)
 	}
@@ -93,18 +93,18 @@ func invalidEntity(id string, cause error) error {
 	return fmt.Errorf("%w %q: %w", ErrInvalidEntity, id, cause)
 }
 
-// successor makes the change from a state to the document for an edited view.
-func (c *Component) successor(state *commit.State, view bson.Raw, now time.Time) (commit.Change, error) {
+// successor makes the state that follows from an edited view.
+func (c *Component) successor(state *entryState, view bson.Raw, now time.Time) (*entryState, error) {
 	stored := state.Doc
-	if version := document.Get(stored, commit.VersionField); !document.Absent(version) {
+	if version := document.Get(stored, versionField); !document.Absent(version) {
 		if _, whole := document.Whole(version); !whole {
-			return commit.Change{}, invalidEntity(state.ID, fmt.Errorf("its %s is not a whole number", commit.VersionField))
+			return nil, invalidEntity(state.ID, fmt.Errorf("its %s is not a whole number", versionField))
 		}
 	}
 	doc := document.New(len(view)+128).String("_id", state.ID)
 	oddNames := false
 	for name, value := range document.Members(view) {
-		oddNames = oddNames || unsettable(name)
+		oddNames = oddNames || !document.Settable(name)
 		if isSystem(string(name)) {
 			continue
 		}
@@ -116,7 +116,7 @@ func (c *Component) successor(state *commit.State, view bson.Raw, now time.Time)
 		}
 		doc.Copy(name, value)
 	}
-	doc.Int(commit.VersionField, state.Version+1)
+	doc.Int(versionField, state.Version+1)
 	if stored == nil {
 		doc.Time(created, now).Int(region, 0)
 	}
@@ -131,18 +131,13 @@ func (c *Component) successor(state *commit.State, view bson.Raw, now time.Time)
 	} else {
 		doc.Null(deleted)
 	}
-	next := &commit.State{ID: state.ID, Doc: doc.Done(), Version: state.Version + 1}
+	next := &entryState{ID: state.ID, Doc: doc.Done(), Version: state.Version + 1}
 	if oddNames {
 		for name := range document.Changes(stored, next.Doc) {
-			if unsettable(name) {
-				return commit.Change{}, invalidEntity(state.ID, fmt.Errorf("field %.200q: a top-level name cannot be empty, start with $ or contain a dot", name))
+			if !document.Settable(name) {
+				return nil, invalidEntity(state.ID, fmt.Errorf("field %.200q: a top-level name cannot be empty, start with $ or contain a dot", name))
 			}
 		}
 	}
-	return commit.Change{Before: state, After: next}, nil
-}
-
-// unsettable reports whether an update would read a name as a path or an operator.
-func unsettable(name []byte) bool {
-	return len(name) == 0 || name[0] == '$' || bytes.IndexByte(name, '.') >= 0
+	return next, nil
 }

@@ -11,7 +11,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/document"
 	"github.com/oncebox/oncebox/manifest"
 )
@@ -63,15 +62,15 @@ func newForm[E any](c *Component, operation string) *form[E] {
 // opened is an entity in a handler's hands.
 type opened[E any] struct {
 	entity E
-	state  *commit.State
+	state  *entryState
 	// view is the entity as stored, and before is as much of it as E shows.
 	view, before bson.Raw
 	// after is what the handler left, and committed is the state made of it.
 	after     bson.Raw
-	committed *commit.State
+	committed *entryState
 }
 
-func (f *form[E]) read(state *commit.State, view bson.Raw, entity *E) error {
+func (f *form[E]) read(state *entryState, view bson.Raw, entity *E) error {
 	if state.Doc == nil {
 		view = renamed(view, f.toStored)
 	}
@@ -81,7 +80,7 @@ func (f *form[E]) read(state *commit.State, view bson.Raw, entity *E) error {
 	return nil
 }
 
-func (f *form[E]) open(state *commit.State, view bson.Raw) (o *opened[E], err error) {
+func (f *form[E]) open(state *entryState, view bson.Raw) (o *opened[E], err error) {
 	o = &opened[E]{state: state, view: view}
 	if state.Doc == nil {
 		o.view = renamed(view, f.toStored)

@@ -13,13 +13,14 @@ import (
 
 	"github.com/oncebox/oncebox/internal/codec"
 	"github.com/oncebox/oncebox/internal/document"
+	"github.com/oncebox/oncebox/internal/record"
 )
 
 func invalidInput(cause error) error {
 	if cause == nil {
 		return nil
 	}
-	return fmt.Errorf("%w: input: %w", ErrInvalid, cause)
+	return record.Invalid(fmt.Errorf("input: %w", cause))
 }
 
 // checkInput checks a Go value against the input schema, and gives it the schema's defaults.

@@ -39,7 +39,7 @@ func TestPromiseDurable(t *testing.T) {
 			mu.Lock()
 			defer mu.Unlock()
 			text := func(path ...string) string { s, _ := e.Command.Lookup(path...).StringValueOK(); return s }
-			if e.CommandName == "commitTransaction" || e.CommandName == "aggregate" {
+			if e.CommandName == "commitTransaction" || e.CommandName == "aggregate" || e.CommandName == "find" && e.Command.Lookup("startTransaction").Type != 0 {
 				seen[e.CommandName+" "+text("writeConcern", "w")+text("readConcern", "level")]++
 			}
 			if mode := text("$readPreference", "mode"); mode != "" && mode != "primary" && mode != "primaryPreferred" {
@@ -53,7 +53,8 @@ func TestPromiseDurable(t *testing.T) {
 		is(t, err, errInsufficient)
 		mu.Lock()
 		defer mu.Unlock()
-		equal(t, "commands", fmt.Sprint(seen), "map[aggregate linearizable:1 aggregate majority:3 commitTransaction majority:1]")
+		// The refusal is confirmed by a transaction that only reads.
+		equal(t, "commands", fmt.Sprint(seen), "map[aggregate majority:3 commitTransaction majority:2 find majority:1]")
 	})
 
 	t.Run("no reply while only the primary has the write", func(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/document"
 )
 
@@ -27,7 +26,7 @@ func (f *form[E]) inReplies(open []*opened[E]) codec.Rewrite {
 		}
 		committed := document.New(0)
 		for name, value := range document.Members(viewOf(o.committed.Doc)) {
-			if isSystem(string(name)) && (!isStruct || string(name) == "id" || string(name) == commit.VersionField || f.declares(string(name))) {
+			if isSystem(string(name)) && (!isStruct || string(name) == "id" || string(name) == versionField || f.declares(string(name))) {
 				committed.Copy(name, value)
 			}
 		}

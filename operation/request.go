@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -54,7 +55,7 @@ func (r Request) selects() bool {
 // ids returns the entries that the request names, if it suits the operation.
 func (r Request) ids(declared *manifest.Operation) ([]string, error) {
 	if problem := r.misfit(declared); problem != "" {
-		return nil, fmt.Errorf("%w: %s", ErrInvalid, problem)
+		return nil, record.Invalid(errors.New(problem))
 	}
 	ids := slices.Clone(r.Entries)
 	if r.Entry != "" {
@@ -66,7 +67,7 @@ func (r Request) ids(declared *manifest.Operation) ([]string, error) {
 		}
 	}
 	if len(ids) > 1 && len(slices.Compact(slices.Sorted(slices.Values(ids)))) < len(ids) {
-		return nil, fmt.Errorf("%w: Entries names an entry twice", ErrInvalid)
+		return nil, record.Invalid(errors.New("an entry is named twice in Entries"))
 	}
 	return ids, nil
 }

@@ -13,7 +13,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"github.com/oncebox/oncebox/internal/lanes"
 	"github.com/oncebox/oncebox/internal/testkit/wire"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
@@ -73,7 +72,8 @@ func TestALargeGroupShedsWhatARivalCommittedInAFewTransactions(t *testing.T) {
 				},
 			})))
 			var held []*wire.Fault
-			for lane := range lanes.Max {
+			const lanes = 2 // as many as the engine has
+			for lane := range lanes {
 				held = append(held, proxy.Hold("commitTransaction", 1))
 				defer held[lane].Release()
 				for blocked := false; !blocked; { // a second lane opens only once the first is slow

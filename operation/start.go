@@ -8,16 +8,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/schema"
-	"github.com/oncebox/oncebox/internal/window"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 // settleWindows gives each binding its window, and returns the longest that the
 // manifest declares, which is zero if nothing declares `once`.
 func (c *Component) settleWindows() (longest time.Duration, err error) {
-	deployment, err := window.OfDeployment(c.config.Retention, c.config.Context)
+	deployment, err := record.WindowOfDeployment(c.config.Retention, c.config.Context)
 	for _, b := range c.bindings {
 		b.window = deployment.For(&b.declared, c.manifest.File).Duration
 	}
@@ -44,7 +43,7 @@ func (c *Component) checkUnbound() (err error) {
 	}
 	for _, name := range unbound {
 		if c.manifest.Operations[name].Once {
-			c.log.Warn().Str("operation", name).Msg("declares once, but nothing is bound to it")
+			c.service.Log.Warn().Str("operation", name).Msg("declares once, but nothing is bound to it")
 		}
 	}
 	return err
@@ -56,15 +55,16 @@ func (c *Component) prepareStorage(ctx context.Context, longest time.Duration) e
 	case entity == nil:
 		return nil
 	case entity.Storage != "mongodb":
-		return fmt.Errorf("%w: entity.storage is %q, and Oncebox commits only to mongodb", commit.ErrNoTransactions, entity.Storage)
-	case c.engine == nil:
+		return fmt.Errorf("%w: entity.storage is %q, and Oncebox commits only to mongodb", store.ErrNoTransactions, entity.Storage)
+	case c.service.Store == nil:
 		return errors.New("it has an entity, so it needs a database, and was given nil")
 	}
-	err := c.engine.Start(ctx)
+	storage := c.service.Store
+	err := storage.Start(ctx)
 	if err == nil {
-		err = c.engine.CreateKeyed(ctx, c.engine.Name)
+		err = storage.CreateKeyed(ctx, c.entities)
 		if longest > 0 {
-			err = errors.Join(err, record.Prepare(ctx, c.engine, longest))
+			err = errors.Join(err, record.Prepare(ctx, storage, c.service.Namespace(record.Suffix), longest))
 		}
 	}
 	if err != nil {

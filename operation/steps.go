@@ -7,47 +7,49 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/call"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/steprecord"
 	"github.com/oncebox/oncebox/internal/steprun"
+	"github.com/oncebox/oncebox/internal/store"
 	"github.com/oncebox/oncebox/manifest"
 )
 
 // serveWithSteps serves a call while it holds the call's step record, and starts
 // over whenever that has passed to another runner.
-func (c *call[In, Out]) serveWithSteps(ctx context.Context) error {
-	if commit.InTransaction(ctx) {
-		return fmt.Errorf("%s: %w, which would stay open during its steps; call it outside", c.fullName, commit.ErrInTransaction)
+func (c *invocation[In, Out]) serveWithSteps(ctx context.Context) error {
+	if mongostore.InTransaction(ctx) {
+		return fmt.Errorf("%s: %w, which would stay open during its steps; call it outside", c.fullName, call.ErrInTransaction)
 	}
 	input, err := c.operation.keptInputs.Encode(&c.in)
 	if err != nil {
-		return c.lead(ctx, invalidInput(err))
+		return c.arrival.Reject(ctx, invalidInput(err))
 	}
-	arrival := steprun.Call{
-		Call: c.identity, FullName: c.fullName, Input: input, Version: c.request.Version, Shape: &c.shape, Window: c.window,
+	opening := steprun.Call{
+		Call: c.arrival.Identity, FullName: c.fullName, Input: input, Version: c.request.Version, Shape: &c.shape, Window: c.window,
 		Creates: c.declared.Type == manifest.Transition && len(c.ids) == 0, Resumed: c.request.resumed != nil,
 	}
-	for patience := (commit.Patience{}); ; {
-		if c.stepRun, err = c.steps.Open(ctx, arrival); errors.Is(err, commit.ErrTooLarge) {
-			return c.lead(ctx, err)
+	for backoff := (store.Backoff{}); ; {
+		if c.stepRun, err = c.steps.Open(ctx, opening); errors.Is(err, store.ErrTooLarge) {
+			return c.arrival.Reject(ctx, err)
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", c.fullName, err)
 		}
 		if err = c.serveRun(ctx); !errors.Is(err, steprun.ErrAgain) {
 			return err
 		}
-		if !patience.Wait(ctx, commit.ContentionLimit) {
+		if !backoff.Wait(ctx, store.ContentionLimit) {
 			return fmt.Errorf("%s: %w", c.fullName, errors.Join(ErrConflict, ctx.Err()))
 		}
-		c.reply = inbox.Reply[Out]{}
+		c.arrival.Replayed = false
 	}
 }
 
-func (c *call[In, Out]) serveRun(ctx context.Context) (err error) {
+func (c *invocation[In, Out]) serveRun(ctx context.Context) (err error) {
 	// What the run ends with if a marshaler panics, or the goroutine exits.
 	err = inbox.ErrPanic
 	defer func() {
-		err = c.stepRun.End(ctx, steprun.Ending{Committed: c.committed, Replayed: c.reply.Replayed, Refused: refused(err), Err: err})
+		err = c.stepRun.End(ctx, steprun.Ending{Committed: c.arrival.Committed, Replayed: c.arrival.Replayed, Refused: call.Refused(err), Err: err})
 	}()
 	return c.operation.serve(ctx, c)
 }

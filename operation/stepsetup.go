@@ -10,9 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/guard"
-	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/internal/steprecord"
 	"github.com/oncebox/oncebox/internal/steprun"
 	"github.com/oncebox/oncebox/step"
@@ -42,7 +41,8 @@ func (o *Operation[In, Out]) Path(steps ...step.Declared) *Operation[In, Out] {
 	b := o.binding
 	declared := make([]*steprun.Step, len(steps))
 	for i, s := range steps {
-		declared[i] = private.Of(s)
+		d := s.Declaration()
+		declared[i] = &steprun.Step{Name: d.Name, Kind: steprecord.Kind(d.Kind), Shape: d.Shape, LargeOutput: d.LargeOutput, Err: d.Err}
 	}
 	path, err := steprun.Path(declared)
 	if !b.declared.Steps {
@@ -78,12 +78,12 @@ func (c *Component) StepShapes() ([]byte, error) {
 // finish the runs that are due. It returns when those tries have ended.
 func (c *Component) SweepSteps(ctx context.Context) error {
 	if !c.started.Load() {
-		return fmt.Errorf("%w: the component has not been started", guard.ErrStopped)
+		return fmt.Errorf("%w: the component has not been started", call.ErrStopped)
 	}
-	if err := c.gate.Enter(false); err != nil {
+	if err := c.service.Gate.Enter(false); err != nil {
 		return err
 	}
-	defer c.gate.Leave()
+	defer c.service.Gate.Leave()
 	if c.steps == nil {
 		return nil
 	}
@@ -114,7 +114,7 @@ func (c *Component) startSteps(ctx context.Context) (err error) {
 	}
 	config := c.config.Steps
 	settings := steprun.Settings{
-		Application: cmp.Or(config.Application, c.engine.Database().Name()),
+		Application: cmp.Or(config.Application, c.service.Store.Database().Name()),
 		Environment: config.Environment,
 		ResumeAfter: cmp.Or(config.ResumeAfter, defaultResumeAfter),
 		SweepEvery:  cmp.Or(config.SweepEvery, defaultSweepEvery),
@@ -130,18 +130,18 @@ func (c *Component) startSteps(ctx context.Context) (err error) {
 	}
 	if config.OnAlert != nil {
 		settings.Alert = func(run *steprecord.Run) {
-			defer guard.Recover(&c.log, "OnAlert", new(error))
+			defer call.Recover(&c.service.Log, "OnAlert", new(error))
 			config.OnAlert(step.Alert{ID: run.ID, Operation: run.Operation, State: string(run.State), Started: run.Started})
 		}
 	}
-	c.steps, err = steprun.Start(ctx, c.engine, settings)
+	c.steps, err = steprun.Start(ctx, c.service, settings)
 	return err
 }
 
 // drain waits for the calls under way.
 func (c *Component) drain(ctx context.Context) error {
 	if c.steps == nil {
-		return c.gate.Close(ctx)
+		return c.service.Gate.Close(ctx)
 	}
-	return c.steps.Stop(ctx, c.gate.Close)
+	return c.steps.Stop(ctx, c.service.Gate.Close)
 }

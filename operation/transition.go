@@ -5,7 +5,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/call"
+	"github.com/oncebox/oncebox/internal/store"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -28,67 +29,66 @@ func TransitionOfEntries[E, In, Out any](c *Component, name string, handler func
 }
 
 func transit[E, In, Out any](f *form[E], handler func(context.Context, []*E, In) (Out, error)) server[In, Out] {
-	return func(ctx context.Context, c *call[In, Out]) error {
-		return c.transit(ctx, func(ctx context.Context, states []*commit.State, views []bson.Raw) (ending, error) {
+	return func(ctx context.Context, c *invocation[In, Out]) error {
+		return c.transit(ctx, func(ctx context.Context, run *call.Run, states []*entryState, views []bson.Raw) (out Out, err error) {
 			open, entities := make([]*opened[E], len(states)), make([]*E, len(states))
 			for i, state := range states {
-				var err error
 				if open[i], err = f.open(state, views[i]); err != nil {
-					return c.unwritten(ctx, states, err)
+					return out, err
 				}
 				entities[i] = &open[i].entity
 			}
-			var out Out
-			r, err := c.run(ctx, states, func(ctx context.Context) (err error) {
+			err = c.handle(ctx, run, func(ctx context.Context) error {
 				out, err = handler(ctx, entities, c.in)
 				return err
 			})
-			if err != nil || r.discarded {
-				c.reply.Output = out
-				return c.unwritten(ctx, states, err)
+			if err != nil || run.Discarded() {
+				return out, err
 			}
 			changes, err := f.changes(c.Component, open, entities)
-			if err != nil {
-				return c.unwritten(ctx, states, err)
+			if len(changes) == 0 && !run.UsedDocuments() {
+				run.Abandon()
 			}
-			if len(changes) == 0 {
-				c.reply.Output = out
-				return c.unwritten(ctx, states, nil)
+			for _, next := range changes {
+				c.change(run, next)
 			}
-			return c.write(ctx, states, changes, r, out, f.inReplies(open))
+			run.Rewrite = f.inReplies(open)
+			return out, err
 		})
 	}
 }
 
-// transit settles a call whose attempts start from whole entities.
-func (c *call[In, Out]) transit(ctx context.Context, edit func(context.Context, []*commit.State, []bson.Raw) (ending, error)) error {
-	var fresh *commit.State
+// transit executes a call whose runs start from whole entities.
+func (c *invocation[In, Out]) transit(ctx context.Context, edit func(context.Context, *call.Run, []*entryState, []bson.Raw) (Out, error)) error {
 	if c.declared.Scope == manifest.ScopeEntry && len(c.ids) == 0 {
-		fresh = &commit.State{ID: newEntryID()}
+		fresh := &entryState{ID: newEntryID()}
 		if c.stepRun != nil {
 			fresh.ID = c.stepRun.Creates()
 		}
+		return c.execute(ctx, nil, func(ctx context.Context, run *call.Run) (out Out, err error) {
+			if _, err := run.Attempt().Expect(ctx, store.StringKey(c.entities, fresh.ID), true); err != nil {
+				return out, err
+			}
+			return edit(ctx, run, []*entryState{fresh}, []bson.Raw{c.blankView(fresh.ID)})
+		})
 	}
-	return c.settle(ctx, func(ctx context.Context) (ending, error) {
-		states, err := c.take(ctx)
+	return c.execute(ctx, c.ids, func(ctx context.Context, run *call.Run) (out Out, err error) {
+		states, err := c.take(ctx, run)
 		if err != nil {
-			return final, err
-		}
-		if fresh != nil {
-			return edit(ctx, []*commit.State{fresh}, []bson.Raw{c.blankView(fresh.ID)})
+			return out, err
 		}
 		views := make([]bson.Raw, len(states))
 		for i, state := range states {
 			if views[i], err = c.startingView(state, c.request.Version); err != nil {
-				return c.unwritten(ctx, states, err)
+				return out, err
 			}
 		}
-		return edit(ctx, states, views)
+		return edit(ctx, run, states, views)
 	})
 }
 
 // changes closes the entities that the handler left in its slice, in whatever order.
-func (f *form[E]) changes(c *Component, open []*opened[E], left []*E) ([]commit.Change, error) {
+func (f *form[E]) changes(c *Component, open []*opened[E], left []*E) ([]*entryState, error) {
 	kept := make(map[*E]bool, len(open)) // with a key for each entity that the handler was given
 	for _, o := range open {
 		kept[&o.entity] = false
@@ -98,8 +98,8 @@ func (f *form[E]) changes(c *Component, open []*opened[E], left []*E) ([]commit.
 			kept[entity] = true
 		}
 	}
-	now := c.engine.Now()
-	changes := make([]commit.Change, 0, len(open))
+	now := c.service.Now()
+	changes := make([]*entryState, 0, len(open))
 	for i, o := range open {
 		if !kept[&o.entity] {
 			if left[i] == nil || kept[left[i]] {
@@ -111,11 +111,11 @@ func (f *form[E]) changes(c *Component, open []*opened[E], left []*E) ([]commit.
 		if err != nil {
 			return nil, err
 		}
-		change, err := c.successor(o.state, view, now)
+		next, err := c.successor(o.state, view, now)
 		if err != nil {
 			return nil, err
 		}
-		changes, o.committed = append(changes, change), change.After
+		changes, o.committed = append(changes, next), next
 	}
 	return changes, nil
 }

@@ -8,16 +8,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/oncebox/oncebox/chain"
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/event"
 	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/record"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 var (
 	// ErrNoCall means that Emit was not given the context of a running handler
 	// that commits, or of a running Once callback. Fix the code.
-	ErrNoCall = commit.ErrNoDraft
+	ErrNoCall = call.ErrNoCall
 
 	// ErrInvalidEvent means that an event's name, entry or payload cannot be sent; the message says why. Fix the code.
 	ErrInvalidEvent = errors.New("invalid event")
@@ -47,9 +47,14 @@ func Emit(ctx context.Context, name string, payload any) error {
 	return emit(ctx, "", name, payload)
 }
 
-// EmitFor is [Emit] for an event about a named entry. If the call changes that
-// entry, the event keeps its place among that entry's; otherwise among the
-// call's, and the name only tells receivers what the event is about.
+// EmitFor is [Emit] for an event about a named entry.
+//
+// In a Once callback the name is a key of your choice, such as an order's id.
+// The events of one key are published in the order in which their calls committed.
+//
+// In a manifest's handler, the event keeps its place among those of that entry if
+// the call changes it. Otherwise it keeps its place among the call's, and the name
+// only tells receivers what the event is about.
 func EmitFor(ctx context.Context, entry, name string, payload any) error {
 	if entry == "" || record.CheckKey("", entry) != nil {
 		return fmt.Errorf("emit %.200q: %w: an entry's id is 1 to %d bytes of UTF-8", name, ErrInvalidEvent, record.MaxKey)
@@ -58,9 +63,9 @@ func EmitFor(ctx context.Context, entry, name string, payload any) error {
 }
 
 func emit(ctx context.Context, entry, name string, payload any) error {
-	draft, err := commit.DraftOf(ctx)
+	run, err := call.RunOf(ctx)
 	if err == nil {
-		err = join(ctx, draft, entry, name, payload)
+		err = join(ctx, run, entry, name, payload)
 	}
 	if err != nil {
 		return fmt.Errorf("emit %.200q: %w", name, err)
@@ -68,46 +73,22 @@ func emit(ctx context.Context, entry, name string, payload any) error {
 	return nil
 }
 
-func join(ctx context.Context, draft *commit.Draft, entry, name string, payload any) (err error) {
-	engine := draft.Engine
-	row := event.Row{ID: string(chain.New()), Entry: entry, At: engine.Now()}
-	if row.Label, err = label(sourceOf(engine), name); err != nil {
+func join(ctx context.Context, run *call.Run, entry, name string, payload any) (err error) {
+	row := event.Row{ID: string(chain.New()), Entry: entry, At: run.Service.Now()}
+	if row.Label, err = label(run.Service.Source, name); err != nil {
 		return err
 	}
 	if row.Payload, err = encode(payload); err != nil {
 		return err
 	}
-	call := lineage.Serving(ctx)
-	if call != nil {
-		if err := call.MayEmit(); err != nil {
-			return err
-		}
-		row.Hops = call.Hops
+	serving := lineage.Serving(ctx)
+	if err := serving.MayEmit(); err != nil {
+		return err
 	}
+	row.Hops = serving.Hops
 	row.Traceparent, row.Tracestate = traceOf(ctx)
-
-	local := commit.Attached[localState](engine)
-	local.awaitCollection(ctx, engine)
-	run := commit.Slot(draft, &emitter{stream: event.CallStream(row.ID)})
-	row.Stream, row.Position = run.stream, run.nextPosition()
-	recorded := commit.InTransaction(ctx)
-	return draft.Add(func(changes []commit.Change) ([]commit.Write, error) {
-		row := row // a part may be called again, with other changes
-		if at := slices.IndexFunc(changes, func(c commit.Change) bool { return entry == "" || c.After.ID == entry }); at >= 0 {
-			state := changes[at].After
-			row.Entry, row.Stream, row.Version = state.ID, event.EntryStream(state.ID), state.Version
-		}
-		if len(changes) == 0 && !recorded && call != nil {
-			row.Alias = run.alias(call, &row)
-		}
-		write, stream := commit.Insert(engine.Name+event.Suffix, row.Document()), row.Stream
-		write.Committed = func() { local.wake(stream) }
-		return []commit.Write{write}, nil
-	})
+	return run.Emit(ctx, row)
 }
-
-// sourceOf is the id of a component, or the collection of a box.
-func sourceOf(engine *commit.Engine) string { return engine.Telemetry.Component.Value.AsString() }
 
 func label(source, name string) (string, error) {
 	unfit := func(r rune) bool { return r == '*' || r == '#' || unicode.IsSpace(r) || !unicode.IsPrint(r) }
@@ -127,7 +108,7 @@ func encode(payload any) (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("%w: the payload is not JSON: %w", ErrInvalidEvent, err)
 	case len(text) > MaxPayload:
-		return "", fmt.Errorf("%w: the payload takes %d bytes, and the limit is %d", commit.ErrTooLarge, len(text), MaxPayload)
+		return "", fmt.Errorf("%w: the payload takes %d bytes, and the limit is %d", store.ErrTooLarge, len(text), MaxPayload)
 	case !utf8.Valid(text):
 		return "", fmt.Errorf("%w: the payload is not valid UTF-8", ErrInvalidEvent)
 	}

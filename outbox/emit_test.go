@@ -16,8 +16,8 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/testkit/eventtest"
 	"github.com/oncebox/oncebox/oncetest"
 	"github.com/oncebox/oncebox/operation"
@@ -181,7 +181,7 @@ func firstEmits(t *testing.T, db *mongo.Database) {
 	}
 	callers.Wait()
 	eventtest.Await(t, "the indexes, with no relay yet", func() bool {
-		indexes, _ := commit.Indexes(t.Context(), db.Collection("orders_outbox"))
+		indexes, _ := mongostore.Indexes(t.Context(), db.Collection("orders_outbox"))
 		return len(indexes) == 4
 	})
 	events := drain(t, boxes[0])

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 const (
@@ -48,8 +48,8 @@ func (t *term) mark(ctx context.Context) (progress bool, err error) {
 	t.mu.Unlock()
 
 	for ids := range slices.Chunk(done.sent, maxMarks) {
-		expires := t.engine.Now().Add(t.config.Retention)
-		if err := commit.Persist(ctx, func(ctx context.Context) error { return t.store.MarkPublished(ctx, ids, expires) }); err != nil {
+		expires := t.service.Now().Add(t.config.Retention)
+		if err := mongostore.Persist(ctx, func(ctx context.Context) error { return t.store.MarkPublished(ctx, ids, expires) }); err != nil {
 			return false, fmt.Errorf("mark events as published: %w", err)
 		}
 		t.published += len(ids)
@@ -77,7 +77,7 @@ func (t *term) mark(ctx context.Context) (progress bool, err error) {
 		}
 	}
 	if len(failed)+len(served) > 0 {
-		if err := commit.Persist(ctx, func(ctx context.Context) error { return t.store.MarkFailed(ctx, served, failed) }); err != nil {
+		if err := mongostore.Persist(ctx, func(ctx context.Context) error { return t.store.MarkFailed(ctx, served, failed) }); err != nil {
 			return false, fmt.Errorf("mark events as failed: %w", err)
 		}
 	}
@@ -91,11 +91,11 @@ func (t *term) afterFailure(row event.Row, cause error) event.Row {
 	if t.firstFailure == nil {
 		t.firstFailure = fmt.Errorf("publish %s %s: %w", row.Label, row.EventID(), cause)
 	}
-	log, message := t.engine.Log.Warn, "an event failed, and will be tried again"
+	log, message := t.service.Log.Warn, "an event failed, and will be tried again"
 	if row.Attempts >= len(t.config.Backoff) || errors.Is(cause, ErrRejected) {
-		row.Parked, log, message = t.engine.Now(), t.engine.Log.Error, "an event is parked, and holds back its stream until an operator retries or abandons it"
+		row.Parked, log, message = t.service.Now(), t.service.Log.Error, "an event is parked, and holds back its stream until an operator retries or abandons it"
 	} else {
-		row.Due = t.engine.Now().Add(t.config.Backoff[max(row.Attempts, 0)])
+		row.Due = t.service.Now().Add(t.config.Backoff[max(row.Attempts, 0)])
 	}
 	row.Attempts, row.Error = row.Attempts+1, cause.Error()
 	log().Str("event", row.EventID()).Str("label", row.Label).Int("attempts", row.Attempts).Msg(message)

@@ -18,6 +18,7 @@ type Event struct {
 	// Stream is shared by the events of one Source that keep their order. Use it as a partition key.
 	Stream string
 	// Entry is what the event is about, if anything, and Version its VERSION after the call, if that changed it.
+	// For a key given to EmitFor in a Once callback, Version rises with each call, not always by one.
 	Entry   string
 	Version int64
 	Payload json.RawMessage

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 // restPerWaste keeps sweeps over a large held backlog to a fifth of the relay's time.
@@ -37,7 +37,7 @@ func (t *term) read(life, wanted context.Context) (progress bool, err error) {
 
 func (t *term) readWoken(life, wanted context.Context, streams []string) error {
 	var page event.Page
-	err := commit.Persist(wanted, func(ctx context.Context) (err error) {
+	err := mongostore.Persist(wanted, func(ctx context.Context) (err error) {
 		page, err = t.pages.PageOf(ctx, streams)
 		return err
 	})
@@ -53,7 +53,7 @@ func (t *term) readWoken(life, wanted context.Context, streams []string) error {
 func (t *term) readSweep(life, wanted context.Context) error {
 	var page event.Page
 	var began time.Time
-	err := commit.Persist(wanted, func(ctx context.Context) (err error) {
+	err := mongostore.Persist(wanted, func(ctx context.Context) (err error) {
 		began = time.Now()
 		page, err = t.pages.PageAfter(ctx, t.sweep.after)
 		return err
@@ -79,7 +79,7 @@ func (t *term) postpone(stream string) bool {
 
 // takeUp starts publishing each stream of a page that is free to go, and returns the last stream.
 func (t *term) takeUp(life, wanted context.Context, page event.Page) (stream string) {
-	now := t.engine.Now()
+	now := t.service.Now()
 	for rest := page.Rows; len(rest) > 0; {
 		stream = rest[0].Stream
 		length := 1

@@ -8,16 +8,22 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/oncebox/oncebox/internal/background"
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/event"
-	"github.com/oncebox/oncebox/internal/private"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 // ErrBusy means that another relay is at work on the outbox, and will send what is in it.
 var ErrBusy = errors.New("another relay holds the outbox")
 
+// Outbox is the events of one box or component. It has no use but to be given to a relay.
+type Outbox call.Outbox
+
 // Source is an *operation.Component or an *inbox.Box.
-type Source interface{ private.Holder[commit.Engine] }
+type Source interface {
+	// Outbox returns nil if the source has no database.
+	Outbox() *Outbox
+}
 
 // Relay publishes the events of one source. Run one in every instance: one at
 // a time holds the outbox's lease and sends for all, and the rest stand by.
@@ -26,7 +32,7 @@ type Source interface{ private.Holder[commit.Engine] }
 // before it in its stream were published, so one that was paused and has lost
 // its lease unawares can repeat an event, but never bring one forward.
 type Relay struct {
-	engine    *commit.Engine
+	service   *call.Service
 	store     event.Store
 	publisher Publisher
 	config    Config
@@ -37,15 +43,15 @@ type Relay struct {
 // NewRelay returns a relay that has not touched the database yet. It logs and
 // reports through the source's logger and providers.
 func NewRelay(source Source, publisher Publisher, config Config) (*Relay, error) {
-	if source == nil || private.Of(source) == nil || publisher == nil {
+	if source == nil || source.Outbox() == nil || publisher == nil {
 		return nil, errors.New("outbox: a relay needs a source that has a database, and a publisher")
 	}
 	config, err := config.withDefaults()
 	if err != nil {
 		return nil, fmt.Errorf("outbox: %w", err)
 	}
-	engine := private.Of(source)
-	return &Relay{engine: engine, store: storeOf(engine), publisher: publisher, config: config, attempts: attemptCounter(engine)}, nil
+	service := (*call.Outbox)(source.Outbox()).Service()
+	return &Relay{service: service, store: service.Outbox.Rows(), publisher: publisher, config: config, attempts: attemptCounter(service)}, nil
 }
 
 // Start prepares the outbox and relays in the background until Stop. ctx bounds only the start.
@@ -66,7 +72,7 @@ func (r *Relay) Stop(ctx context.Context) error {
 // background, and returns how many events it published. An event that fails is
 // marked as usual, and the error is the first such failure.
 func (r *Relay) Pass(ctx context.Context) (published int, err error) {
-	ctx = commit.Outside(ctx)
+	ctx = mongostore.Outside(ctx)
 	if err := r.prepare(ctx); err != nil {
 		return 0, err
 	}
@@ -80,13 +86,13 @@ func (r *Relay) Pass(ctx context.Context) (published int, err error) {
 }
 
 func (r *Relay) prepare(ctx context.Context) error {
-	ctx = commit.Outside(ctx)
-	err := r.engine.Start(ctx)
+	ctx = mongostore.Outside(ctx)
+	err := r.service.Store.Start(ctx)
 	if err == nil {
-		err = commit.Persist(ctx, r.store.CreateIfMissing)
+		err = mongostore.Persist(ctx, r.store.CreateIfMissing)
 	}
 	if err == nil {
-		err = r.engine.CreateKeyed(ctx, r.store.Name())
+		err = r.service.Store.CreateKeyed(ctx, r.service.Namespace(event.Suffix))
 	}
 	if err == nil {
 		err = r.store.Prepare(ctx)
@@ -115,7 +121,7 @@ func (r *Relay) serve(life, wanted context.Context) {
 		})
 		pause := r.config.Lease / beatsPerLease
 		if err != nil && !errors.Is(err, ErrBusy) && wanted.Err() == nil {
-			r.engine.Log.Warn().Err(err).Msg("the relay stands back")
+			r.service.Log.Warn().Err(err).Msg("the relay stands back")
 			pause *= 2 // so that a relay which fares better gets there first
 		}
 		background.Sleep(wanted, pause)

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/event"
-	"github.com/oncebox/oncebox/internal/guard"
 )
 
 // send publishes the rows of one stream, each after the one before is safe.
@@ -54,13 +54,13 @@ func (r *Relay) publish(ctx context.Context, row *event.Row) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout)
 	defer cancel()
 	outgoing := Event{
-		ID: row.EventID(), Label: row.Label, Source: sourceOf(r.engine), Stream: row.Stream, Entry: row.Entry, Version: row.Version,
+		ID: row.EventID(), Label: row.Label, Source: r.service.Source, Stream: row.Stream, Entry: row.Entry, Version: row.Version,
 		Payload: json.RawMessage(row.Payload), At: row.At,
 		Hops: row.Hops, Traceparent: row.Traceparent, Tracestate: row.Tracestate, Served: row.Served,
 	}
 	ctx, end := r.beginPublish(ctx, &outgoing)
 	defer func() { end(err) }()
-	defer guard.Recover(&r.engine.Log, "the publisher", &err)
+	defer call.Recover(&r.service.Log, "the publisher", &err)
 	err = r.publisher.Publish(ctx, outgoing)
 	if errors.Is(err, ErrUnroutable) && slices.Contains(r.config.Optional, row.Label) {
 		return nil

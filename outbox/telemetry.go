@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/call"
 )
 
 // measureLimit keeps an unreachable MongoDB from holding up a collection of metrics.
@@ -32,15 +32,15 @@ func traceOf(ctx context.Context) (parent, state string) {
 	return carrier["traceparent"], carrier["tracestate"]
 }
 
-func attemptCounter(engine *commit.Engine) metric.Int64Counter {
-	counter, err := engine.Telemetry.Meter.Int64Counter("oncebox.outbox.attempts", metric.WithDescription("Attempts to publish an event, by outcome"))
+func attemptCounter(service *call.Service) metric.Int64Counter {
+	counter, err := service.Telemetry.Meter.Int64Counter("oncebox.outbox.attempts", metric.WithDescription("Attempts to publish an event, by outcome"))
 	handle(err)
 	return counter
 }
 
 // beginPublish opens a span under the call that emitted the event, and makes the event carry it on.
 func (r *Relay) beginPublish(ctx context.Context, e *Event) (_ context.Context, end func(error)) {
-	ctx, span := r.engine.Telemetry.Tracer.Start(e.Trace(ctx), "publish "+e.Label, trace.WithSpanKind(trace.SpanKindProducer))
+	ctx, span := r.service.Telemetry.Tracer.Start(e.Trace(ctx), "publish "+e.Label, trace.WithSpanKind(trace.SpanKindProducer))
 	if span.IsRecording() {
 		span.SetAttributes(attribute.String("messaging.message.id", e.ID), attribute.String("oncebox.entry", e.Entry), attribute.Int("oncebox.hops", e.Hops))
 		e.Traceparent, e.Tracestate = traceOf(ctx)
@@ -55,7 +55,7 @@ func (r *Relay) beginPublish(ctx context.Context, e *Event) (_ context.Context, 
 		}
 		span.End()
 		if r.attempts.Enabled(ctx) {
-			r.attempts.Add(ctx, 1, metric.WithAttributes(r.engine.Telemetry.Component, attribute.String("outcome", outcome)))
+			r.attempts.Add(ctx, 1, metric.WithAttributes(r.service.Telemetry.Component, attribute.String("outcome", outcome)))
 		}
 	}
 }
@@ -63,7 +63,7 @@ func (r *Relay) beginPublish(ctx context.Context, e *Event) (_ context.Context, 
 // observeBacklog measures the outbox whenever metrics are collected. A relay
 // that stands by does so too: the figures matter most when none is at work.
 func (r *Relay) observeBacklog() (stop func()) {
-	meter, labels := r.engine.Telemetry.Meter, metric.WithAttributes(r.engine.Telemetry.Component)
+	meter, labels := r.service.Telemetry.Meter, metric.WithAttributes(r.service.Telemetry.Component)
 	pending, pendingErr := meter.Int64ObservableGauge("oncebox.outbox.backlog", metric.WithDescription("Events that are not published yet"))
 	parked, parkedErr := meter.Int64ObservableGauge("oncebox.outbox.parked", metric.WithDescription("Events that wait for an operator"))
 	age, ageErr := meter.Float64ObservableGauge("oncebox.outbox.age", metric.WithUnit("s"), metric.WithDescription("Age of the oldest unpublished event"))
@@ -73,12 +73,12 @@ func (r *Relay) observeBacklog() (stop func()) {
 		backlog, err := r.store.Backlog(ctx)
 		if err != nil {
 			// An error here would cost the collection every other metric too.
-			r.engine.Log.Warn().Err(err).Msg("could not measure the outbox")
+			r.service.Log.Warn().Err(err).Msg("could not measure the outbox")
 			return nil
 		}
 		var seconds float64
 		if !backlog.Oldest.IsZero() {
-			seconds = r.engine.Now().Sub(backlog.Oldest).Seconds()
+			seconds = r.service.Now().Sub(backlog.Oldest).Seconds()
 		}
 		observer.ObserveInt64(pending, backlog.Pending, labels)
 		observer.ObserveInt64(parked, backlog.Parked, labels)

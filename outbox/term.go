@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/oncebox/oncebox/internal/background"
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
 )
 
@@ -52,7 +51,7 @@ func (r *Relay) newTerm(l *lease, single bool) *term {
 		Relay: r, lease: l, single: single, pages: r.store, woken: newWakeups(),
 		slots: make(chan struct{}, r.config.Concurrency), inHand: map[string]bool{}, held: map[string]bool{},
 	}
-	if r.engine.Sharded() {
+	if r.service.Store.Sharded() {
 		t.pages = r.store.Snapshot()
 	}
 	return t
@@ -63,9 +62,7 @@ func (t *term) work(life, wanted context.Context) error {
 	wanted, finish := context.WithCancel(wanted)
 	var watcher sync.WaitGroup
 	if !t.single {
-		listeners := &commit.Attached[localState](t.engine).listeners
-		listeners.Store(t.woken, nil)
-		defer listeners.Delete(t.woken)
+		defer t.service.Outbox.Listen(t.woken.add)()
 		watcher.Go(func() { t.watch(wanted) })
 	}
 	err := t.loop(life, wanted)
@@ -80,7 +77,7 @@ func (t *term) work(life, wanted context.Context) error {
 func (t *term) watch(ctx context.Context) {
 	for pause := t.config.Sweep; ; pause = min(2*pause, time.Minute) {
 		if err := t.store.Watch(ctx, t.woken.add); ctx.Err() == nil {
-			t.engine.Log.Warn().Err(err).Msg("other instances' events wait for the sweep until the change stream is back")
+			t.service.Log.Warn().Err(err).Msg("other instances' events wait for the sweep until the change stream is back")
 		}
 		if !background.Sleep(ctx, pause) {
 			return

@@ -8,8 +8,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/document"
-	"github.com/oncebox/oncebox/internal/guard"
 	"github.com/oncebox/oncebox/internal/steprecord"
 	"github.com/oncebox/oncebox/internal/steprun"
 )
@@ -74,6 +74,6 @@ func covers(whole, part bson.RawValue) bool {
 // recoverMarshaler keeps a panic in a type's own marshaler from leaving a step half made.
 func recoverMarshaler(err *error) {
 	if value := recover(); value != nil {
-		*err = fmt.Errorf("%w: %v", guard.ErrPanic, value)
+		*err = fmt.Errorf("%w: %v", call.ErrPanic, value)
 	}
 }

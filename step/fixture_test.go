@@ -14,7 +14,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/oncebox/oncebox/chain"
-	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/internal/steprecord"
 	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/oncetest"
@@ -253,7 +252,7 @@ func (p *pause) Do(ctx context.Context, _ Order) (Receipt, error) { return Recei
 
 // slow is a step whose first request pauses at the provider, after taking effect.
 func (p *pause) slow(r remote, provider step.Provider) *step.Step[Order, Receipt] {
-	return step.New(private.Of(r).Name, provider, func(ctx context.Context, key string, o Order) (Receipt, error) {
+	return step.New(r.Declaration().Name, provider, func(ctx context.Context, key string, o Order) (Receipt, error) {
 		defer func() { _ = p.wait(ctx) }()
 		return r.Send(ctx, key, o)
 	})

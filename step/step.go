@@ -15,7 +15,6 @@ import (
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/codec"
-	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/internal/steprun"
 )
 
@@ -30,7 +29,6 @@ const (
 
 // Step is one kind of call to a provider. Make it once and share it: it is safe for concurrent use.
 type Step[Req, Resp any] struct {
-	declaration
 	declared  steprun.Step
 	send      func(context.Context, string, Req) (Resp, error)
 	requests  codec.Codec[Req]
@@ -49,7 +47,6 @@ type Step[Req, Resp any] struct {
 func New[Req, Resp any](name string, provider Provider, send func(ctx context.Context, key string, request Req) (Resp, error)) *Step[Req, Resp] {
 	s := &Step[Req, Resp]{declared: provider.declare(name), send: send}
 	d, plans := &s.declared, new(codec.Plans)
-	s.declaration = private.To(d)
 	d.Shape = steprun.Shape(string(d.Kind)+" "+d.Connection, reflect.TypeFor[Req](), reflect.TypeFor[Resp]())
 	var sendErr, requestErr, responseErr error
 	if send == nil {
@@ -79,10 +76,25 @@ func (s *Step[Req, Resp]) Do(ctx context.Context, request Req) (Resp, error) {
 }
 
 // Declared is a [Step] of any types.
-type Declared interface{ private.Holder[steprun.Step] }
+type Declared interface{ Declaration() Declaration }
 
-// declaration is how package operation sees a step.
-type declaration = private.Ref[steprun.Step]
+// Declaration is what a step is apart from its types.
+type Declaration struct {
+	Name string
+	// Kind says whether the step is a read, or whether its provider takes a key.
+	Kind string
+	// Shape is a digest of its kind, its connection and the structure of its types.
+	Shape       string
+	LargeOutput bool
+	// Err is what is wrong with it, or nil.
+	Err error
+}
+
+// Declaration implements [Declared].
+func (s *Step[Req, Resp]) Declaration() Declaration {
+	d := &s.declared
+	return Declaration{Name: d.Name, Kind: string(d.Kind), Shape: d.Shape, LargeOutput: d.LargeOutput, Err: d.Err}
+}
 
 // Now is when the run that ctx belongs to began, in UTC and to the millisecond.
 // It is the same on every rerun. Outside an operation with steps it is the time.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oncebox/oncebox/internal/window"
+	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -105,16 +105,16 @@ func (a *app) check(paths []string) error {
 // checkManifest takes a nil deployment if there is no context, or if contextFile is invalid.
 func checkManifest(file, contextFile string, deployment *manifest.Context) checked {
 	m, err := manifest.Load(file)
-	var shared window.Window
+	var shared record.Window
 	if err == nil {
-		shared, err = window.OfDeployment(0, deployment)
+		shared, err = record.WindowOfDeployment(0, deployment)
 	}
 	verdict := judge(file, "manifest", err)
 	if err != nil {
 		return verdict
 	}
 	if contextFile != "" && deployment == nil {
-		shared = window.Window{Source: "unknown until " + contextFile + " is valid"}
+		shared = record.Window{Source: "unknown until " + contextFile + " is valid"}
 	}
 	verdict.Name = m.ID()
 	for _, name := range slices.Sorted(maps.Keys(m.Operations)) {

@@ -15,7 +15,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/connstring"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/manifest"
 )
 
@@ -90,7 +90,7 @@ func (a address) open(ctx context.Context, timeout time.Duration) (*mongo.Databa
 	if err != nil {
 		return nil, a.unusable(err)
 	}
-	db := commit.Durable(client, name)
+	db := mongostore.Durable(client, name)
 	if _, _, err := serverTime(ctx, db); err != nil {
 		disconnect(client)
 		return nil, unreachable(parsed.Hosts, err)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 type status string
@@ -103,7 +103,7 @@ func (e *examination) check(name, collection string, examine func() (finding, er
 		return
 	}
 	f, err := examine()
-	if commit.HasCode(err, codeUnauthorized) {
+	if mongostore.HasCode(err, codeUnauthorized) {
 		f, err = finding{Status: skipped, Message: "this user may not look", Fix: "grant what the privileges check names"}, nil
 	} else if undecodable(err) {
 		f, err = flaw("mend or remove the document", "a document is damaged: %v", err), nil

@@ -9,8 +9,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/document"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/manifest"
 )
@@ -21,10 +21,10 @@ const maxOverdue = 5 * time.Minute
 func (e *examination) examineInbox(ctx context.Context, inbox collection) {
 	name := inbox.Name()
 	expiry, expiryErr := record.ReadExpiry(ctx, inbox.Collection)
-	indexes, indexErr := commit.Indexes(ctx, inbox.Collection)
+	indexes, indexErr := mongostore.Indexes(ctx, inbox.Collection)
 	e.check("collection", name, func() (finding, error) {
-		options, err := commit.CollectionOptions(ctx, e.db.Database, name)
-		if unfit := commit.CheckKeyed(name, options); unfit != nil {
+		options, err := mongostore.CollectionOptions(ctx, e.db.Database, name)
+		if unfit := mongostore.CheckKeyed(name, options); unfit != nil {
 			return refusal(unfit), nil
 		}
 		return pass("plain, and compares ids exactly"), err
@@ -34,7 +34,7 @@ func (e *examination) examineInbox(ctx context.Context, inbox collection) {
 	e.check("shard-key", name, func() (finding, error) { return e.shardKey(ctx, inbox) })
 }
 
-func (e *examination) ttlIndex(inbox string, indexes []commit.Index, expiry record.Expiry) finding {
+func (e *examination) ttlIndex(inbox string, indexes []mongostore.Index, expiry record.Expiry) finding {
 	// No manifest is at hand, but the record that expires last shows a window that is in use.
 	longest := manifest.MinRetention
 	if !expiry.Last.At.IsZero() {
@@ -64,16 +64,16 @@ func (e *examination) ttlIndex(inbox string, indexes []commit.Index, expiry reco
 	return flaw("run "+create, "there is no TTL index on expires, so records outlive their windows")
 }
 
-func onlyOn(index commit.Index, field string) bool {
+func onlyOn(index mongostore.Index, field string) bool {
 	fields, _ := index.Key.Elements()
 	return len(fields) == 1 && document.Get(index.Key, field).Type != 0
 }
 
-func expiresByAge(indexes []commit.Index) bool {
-	return slices.ContainsFunc(indexes, func(index commit.Index) bool { return index.TTL != nil && onlyOn(index, "at") })
+func expiresByAge(indexes []mongostore.Index) bool {
+	return slices.ContainsFunc(indexes, func(index mongostore.Index) bool { return index.TTL != nil && onlyOn(index, "at") })
 }
 
-func (e *examination) expiry(indexes []commit.Index, expiry record.Expiry) finding {
+func (e *examination) expiry(indexes []mongostore.Index, expiry record.Expiry) finding {
 	switch {
 	case !expiry.First.Expires.IsZero() && e.Now.Sub(expiry.First.Expires) > maxOverdue:
 		return flaw("see to the TTL index and the monitor; if both are fine, the primary is too busy to delete as fast as calls arrive",
@@ -91,8 +91,8 @@ func (e *examination) shardKey(ctx context.Context, keyed collection) (finding, 
 	if !e.sharded {
 		return pass("not sharded"), nil
 	}
-	err := record.CheckShardKey(ctx, keyed.Collection)
-	if _, unread := errors.AsType[mongo.ServerError](err); unread || commit.Passing(err) {
+	err := mongostore.CheckShardKey(ctx, keyed.Collection)
+	if _, unread := errors.AsType[mongo.ServerError](err); unread || mongostore.Temporary(err) {
 		return finding{}, err
 	}
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/record"
 )
 
@@ -56,7 +56,7 @@ func (e *examination) readerNeeds() []need {
 
 func (e *examination) serviceNeeds() []need {
 	changing := []string{"find", "insert", "update", "remove"}
-	needs := []need{{"", []string{"listCollections"}}, {commit.SessionsCollection, append(slices.Clone(changing), "createIndex")}}
+	needs := []need{{"", []string{"listCollections"}}, {mongostore.SessionsCollection, append(slices.Clone(changing), "createIndex")}}
 	for _, c := range e.inboxes {
 		needs = append(needs,
 			need{c.component, []string{"find", "insert", "update", "listIndexes"}},

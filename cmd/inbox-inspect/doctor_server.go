@@ -7,15 +7,16 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/inbox"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 // maxSkew is far above what NTP leaves, and far below the shortest window.
 const maxSkew = 5 * time.Second
 
 func (e *examination) transactions(ctx context.Context) (f finding, err error) {
-	switch e.sharded, err = commit.Probe(ctx, e.db.Client()); {
-	case errors.Is(err, commit.ErrNoTransactions):
+	switch e.sharded, err = mongostore.Probe(ctx, e.db.Client()); {
+	case errors.Is(err, inbox.ErrNoTransactions):
 		return refusal(err), nil
 	case e.sharded:
 		return pass("available: a sharded cluster"), err
@@ -46,7 +47,7 @@ func (e *examination) ttlMonitor(ctx context.Context) (finding, error) {
 	}
 	err := e.db.Client().Database("admin").RunCommand(ctx, bson.D{{Key: "getParameter", Value: 1}, {Key: "ttlMonitorEnabled", Value: 1}}).Decode(&monitor)
 	switch {
-	case err != nil && !commit.Passing(err):
+	case err != nil && !mongostore.Temporary(err):
 		// Hosted servers refuse with codes of their own.
 		return finding{Status: skipped, Message: "this user may not ask (it takes getParameter, as in clusterMonitor); the expiry checks tell whether it works"}, nil
 	case !monitor.Enabled:

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 // maxUnrelayed is long enough for a service to restart.
@@ -13,7 +13,7 @@ const maxUnrelayed = time.Minute
 
 func (e *examination) examineOutbox(ctx context.Context, outbox collection) {
 	e.check("ttl-index", outbox.Name(), func() (finding, error) {
-		indexes, err := commit.Indexes(ctx, outbox.Collection)
+		indexes, err := mongostore.Indexes(ctx, outbox.Collection)
 		if unfit := event.CheckIndexes(outbox.Name(), indexes); unfit != nil {
 			return refusal(unfit), nil
 		}

@@ -10,7 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 const (
@@ -51,7 +51,7 @@ func classify(ctx context.Context, err error) *failure {
 		return known
 	}
 	switch {
-	case commit.HasCode(err, codeUnauthorized):
+	case mongostore.HasCode(err, codeUnauthorized):
 		// The server's own message goes on to quote the whole command.
 		return fail("unauthorized", exitTrouble, "the MongoDB user is missing or lacks a privilege (inbox-inspect doctor names those for reading): %s", clip(err.Error(), 200))
 	case mongo.IsNetworkError(err) || mongo.IsTimeout(err):

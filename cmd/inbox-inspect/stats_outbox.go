@@ -6,7 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 type outboxStats struct {
@@ -30,7 +30,7 @@ func countOutbox(ctx context.Context, outbox collection) (outboxStats, error) {
 		return s, err
 	}
 	relayed, err := outbox.events().Relayed(ctx)
-	if commit.HasCode(err, codeUnauthorized) {
+	if mongostore.HasCode(err, codeUnauthorized) {
 		s.Relay, err = "unknown", nil
 	} else if relayed {
 		s.Relay = "running"

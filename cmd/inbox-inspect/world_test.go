@@ -16,7 +16,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/testkit/servers"
 	"github.com/oncebox/oncebox/internal/testkit/wire"
 )
@@ -42,7 +42,7 @@ func inWorld(command func(*world, *testscript.TestScript, []string)) func(*tests
 func (w *world) use(setenv func(name, value string), uri string, db *mongo.Database) {
 	address := must(url.Parse(uri))
 	address.Path = "/"
-	w.uri, w.db = address.String(), commit.Durable(db.Client(), db.Name())
+	w.uri, w.db = address.String(), mongostore.Durable(db.Client(), db.Name())
 	setenv("SERVER", w.uri)
 	setenv("DB", db.Name())
 	address.Path += db.Name()

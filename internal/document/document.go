@@ -16,22 +16,37 @@ import (
 // Both point into doc.
 func Members(doc []byte) iter.Seq2[[]byte, bson.RawValue] {
 	return func(yield func([]byte, bson.RawValue) bool) {
-		if len(doc) < bsoncore.EmptyDocumentLength {
-			return
-		}
-		for rest := doc[4 : len(doc)-1]; len(rest) > 0; {
-			kind := rest[0]
-			end := 1 + bytes.IndexByte(rest[1:], 0)
-			if end == 0 {
+		for rest := body(doc); ; {
+			name, value, ok := rest.next()
+			if !ok || !yield(name, value) {
 				return
 			}
-			value, after, ok := bsoncore.ReadValue(rest[end+1:], bsoncore.Type(kind))
-			if !ok || !yield(rest[1:end], bson.RawValue{Type: bson.Type(kind), Value: value.Data}) {
-				return
-			}
-			rest = after
 		}
 	}
+}
+
+// cursor is the members of a document that have not been read yet.
+type cursor []byte
+
+func body(doc []byte) cursor {
+	if len(doc) < bsoncore.EmptyDocumentLength {
+		return nil
+	}
+	return doc[4 : len(doc)-1]
+}
+
+func (c *cursor) next() (name []byte, value bson.RawValue, ok bool) {
+	rest := *c
+	if len(rest) == 0 {
+		return nil, value, false
+	}
+	end := 1 + bytes.IndexByte(rest[1:], 0)
+	if end == 0 {
+		return nil, value, false
+	}
+	read, after, ok := bsoncore.ReadValue(rest[end+1:], bsoncore.Type(rest[0]))
+	*c = after
+	return rest[1:end], bson.RawValue{Type: bson.Type(rest[0]), Value: read.Data}, ok
 }
 
 // Get returns the member called name, or the zero value, whose Type is 0.

@@ -18,6 +18,9 @@ import (
 // Suffix is what an outbox adds to the name of its entities' collection.
 const Suffix = "_outbox"
 
+// SequencesCollection holds the counters that order the events of each [KeyStream], for all outboxes of a database.
+const SequencesCollection = "oncebox_sequences"
+
 // Row is a stored event.
 type Row struct {
 	ID    string `bson:"_id"`
@@ -70,6 +73,9 @@ func (r *Row) EventID() string { return cmp.Or(r.Alias, r.ID) }
 
 // EntryStream is the stream of the events that came with changes to an entry.
 func EntryStream(entry string) string { return "entry:" + entry }
+
+// KeyStream is the stream of the events that Once calls emitted under a key. Their versions come from [SequencesCollection].
+func KeyStream(key string) string { return "key:" + key }
 
 // CallStream is the stream of a call that changed no entry, named after its first event.
 func CallStream(firstEvent string) string { return "call:" + firstEvent }

@@ -9,7 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 // The outbox's indexes. Each is partial, and a new row is only in the first.
@@ -25,7 +25,7 @@ type Store struct{ rows *mongo.Collection }
 // Open returns the outbox that is kept in the collection called name, suffix
 // included. It creates nothing.
 func Open(db *mongo.Database, name string) Store {
-	return Store{commit.Durable(db.Client(), db.Name()).Collection(name)}
+	return Store{mongostore.Durable(db.Client(), db.Name()).Collection(name)}
 }
 
 // Name is the collection's.
@@ -44,7 +44,7 @@ func isPending() bson.E { return bson.E{Key: "stream", Value: field("$gt", "")} 
 // an existing one alone: an index build would wait for open transactions, and
 // new ones would wait for it.
 func (s Store) CreateIfMissing(ctx context.Context) error {
-	if existing, err := commit.CollectionOptions(ctx, s.rows.Database(), s.Name()); err != nil || existing != nil {
+	if existing, err := mongostore.CollectionOptions(ctx, s.rows.Database(), s.Name()); err != nil || existing != nil {
 		return err
 	}
 	return s.createIndexes(ctx)
@@ -52,7 +52,7 @@ func (s Store) CreateIfMissing(ctx context.Context) error {
 
 // Prepare adds the indexes that are missing, and refuses one that could remove an unpublished event.
 func (s Store) Prepare(ctx context.Context) error {
-	indexes, err := commit.Indexes(ctx, s.rows)
+	indexes, err := mongostore.Indexes(ctx, s.rows)
 	if err != nil {
 		return fmt.Errorf("list the indexes of %s: %w", s.Name(), err)
 	}
@@ -60,7 +60,7 @@ func (s Store) Prepare(ctx context.Context) error {
 		return err
 	}
 	has := func(name string) bool {
-		return slices.ContainsFunc(indexes, func(index commit.Index) bool { return index.Name == name })
+		return slices.ContainsFunc(indexes, func(index mongostore.Index) bool { return index.Name == name })
 	}
 	if has(StreamsIndex) && has(ParkedIndex) && has(ExpiryIndex) {
 		return nil
@@ -69,7 +69,7 @@ func (s Store) Prepare(ctx context.Context) error {
 }
 
 // CheckIndexes refuses a TTL index on a date that unpublished rows have.
-func CheckIndexes(outbox string, indexes []commit.Index) error {
+func CheckIndexes(outbox string, indexes []mongostore.Index) error {
 	for _, index := range indexes {
 		for _, date := range []string{"at", "due", "parked"} {
 			if index.TTL != nil && index.Key.Lookup(date).Type != 0 {

@@ -50,10 +50,10 @@ type Record struct {
 // CheckKey refuses text that is unfit to be an _id.
 func CheckKey(what, key string) error {
 	if len(key) > MaxKey {
-		return fmt.Errorf("%w: %s takes %d bytes, and the limit is %d", ErrInvalid, what, len(key), MaxKey)
+		return Invalid(fmt.Errorf("%s takes %d bytes, and the limit is %d", what, len(key), MaxKey))
 	}
 	if !utf8.ValidString(key) {
-		return fmt.Errorf("%w: %s is not valid UTF-8", ErrInvalid, what)
+		return Invalid(fmt.Errorf("%s is not valid UTF-8", what))
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 )
 
 // ErrNoRun means that no record has that identity: the call has committed, or made no step.
@@ -22,7 +22,7 @@ type Collection struct{ records *mongo.Collection }
 
 // Open returns the step records that belong to a collection of entities. It creates nothing.
 func Open(db *mongo.Database, entities string) Collection {
-	return Collection{commit.Durable(db.Client(), db.Name()).Collection(entities + Suffix)}
+	return Collection{mongostore.Durable(db.Client(), db.Name()).Collection(entities + Suffix)}
 }
 
 // Now is the server's time, which is what to pass to [Run.Live].

@@ -8,7 +8,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/steprecord"
 )
 
@@ -89,7 +89,7 @@ func (u *use) prepare(ctx context.Context) *halt {
 	if u.step.Err != nil {
 		return u.misuse("its declaration is wrong").because(u.step.Err)
 	}
-	if commit.InTransaction(ctx) {
+	if mongostore.InTransaction(ctx) {
 		return u.misuse("a transaction is open")
 	}
 	if rule := u.step.misfit(u.scope.made); rule != "" {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/steprecord"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 // Ending is how an arrival ended.
@@ -38,16 +38,16 @@ func (r *Run) End(ctx context.Context, e Ending) error {
 	err := r.await(ctx, func() error {
 		r.writing.Lock()
 		defer r.writing.Unlock()
-		return r.store.engine.Commit(context.Background(), r.release(e))
+		return r.store.service.Engine.Commit(context.Background(), r.release(e))
 	})
 	switch {
-	case errors.Is(err, commit.ErrGuard):
+	case errors.Is(err, store.ErrMismatch):
 		// What this runner saw is not the call's outcome: another has taken over.
 		if !e.Replayed && ctx.Err() == nil {
 			return ErrAgain
 		}
 	case err != nil:
-		r.store.engine.Log.Warn().Str("operation", r.call.FullName).Str("id", r.call.ID).Err(err).
+		r.store.service.Log.Warn().Str("operation", r.call.FullName).Str("id", r.call.ID).Err(err).
 			Msg("the end of a run is not yet recorded; the run is taken up again when its lease ends")
 	}
 	return e.Err
@@ -60,21 +60,21 @@ func (r *Run) checkPath() {
 	}
 	if how := r.call.Shape.Departure(r.record.Steps); how != "" {
 		if _, told := r.store.strayed.LoadOrStore(r.call.Operation, true); !told {
-			r.store.engine.Log.Warn().Str("operation", r.call.FullName).Str("how", how).Msg("a run took none of the declared paths")
+			r.store.service.Log.Warn().Str("operation", r.call.FullName).Str("how", how).Msg("a run took none of the declared paths")
 		}
 	}
 }
 
-func (r *Run) release(e Ending) commit.Write {
+func (r *Run) release(e Ending) store.Write {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s, rec, now := r.store, r.record, r.store.engine.Now()
+	s, rec, now := r.store, r.record, r.store.service.Now()
 	held := rec.Held()
 	if r.halt == crashed {
-		return commit.Update(s.name, held, (&steprecord.Run{Lease: steprecord.Lease{Until: now}}).Progress(allSaved, false))
+		return store.Update(s.name, held, (&steprecord.Run{Lease: steprecord.Lease{Until: now}}).Progress(allSaved, false))
 	}
 	if len(rec.Steps) == 0 && rec.KeyGeneration == 0 {
-		return commit.Delete(s.name, held)
+		return store.Delete(s.name, held)
 	}
 	rec.State, rec.Reason = r.verdict(e)
 	switch {
@@ -83,10 +83,10 @@ func (r *Run) release(e Ending) commit.Write {
 	case !rec.TookEffect():
 		rec.State, rec.Expires = steprecord.Declined, now.Add(r.call.Window)
 	default:
-		s.engine.Log.Warn().Str("operation", r.call.FullName).Str("id", rec.ID).Str("state", string(rec.State)).
+		s.service.Log.Warn().Str("operation", r.call.FullName).Str("id", rec.ID).Str("state", string(rec.State)).
 			Msg("a run needs an operator")
 	}
-	return commit.Update(s.name, held, rec.Pass(0, now))
+	return store.Update(s.name, held, rec.Pass(0, now))
 }
 
 // verdict never quotes e.Err, which may quote the input.
@@ -100,7 +100,7 @@ func (r *Run) verdict(e Ending) (steprecord.State, string) {
 		return steprecord.Failed, "the handler discarded its run"
 	case e.Refused:
 		return steprecord.Refused, "the call was refused"
-	case errors.Is(e.Err, guard.ErrPanic):
+	case errors.Is(e.Err, call.ErrPanic):
 		return steprecord.Failed, "the handler panicked"
 	case passing(e.Err):
 		return steprecord.Waiting, "it was interrupted, or lost a race"

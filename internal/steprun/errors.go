@@ -6,17 +6,18 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/call"
+	"github.com/oncebox/oncebox/internal/engine"
 	"github.com/oncebox/oncebox/internal/steprecord"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 // Errors that reach users are documented where package step exports them.
 var (
-	ErrInDoubt  = errors.New("a step is in doubt; retry under the same identity")
+	ErrInDoubt  = call.ErrStepInDoubt
 	ErrDiverged = errors.New("the run has diverged from its record")
-	ErrParked   = errors.New("the run is parked for an operator")
-	ErrMisuse   = errors.New("the step is not allowed here")
+	ErrParked   = call.ErrStepParked
+	ErrMisuse   = call.ErrStepMisuse
 
 	ErrUnavailable   = errors.New("the provider is unavailable and did nothing")
 	ErrRateLimited   = errors.New("the provider is limiting requests and did nothing")
@@ -59,7 +60,7 @@ func interrupted(err error) *halt {
 // passing reports whether the same call may well succeed later with nobody's help.
 func passing(err error) bool {
 	return slices.ContainsFunc([]error{
-		context.Canceled, context.DeadlineExceeded, ErrAgain, ErrInDoubt, guard.ErrStopped, guard.ErrOverloaded,
-		commit.ErrConflict, commit.ErrUnavailable, commit.ErrOutcomeUnknown, commit.ErrRedo,
+		context.Canceled, context.DeadlineExceeded, ErrAgain, ErrInDoubt, call.ErrStopped, call.ErrOverloaded,
+		engine.ErrConflict, store.ErrUnavailable, store.ErrOutcomeUnknown, engine.ErrRerun,
 	}, func(kind error) bool { return errors.Is(err, kind) })
 }

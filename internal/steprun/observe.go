@@ -15,12 +15,12 @@ const (
 
 // observe opens a step's span. seen ends it and logs the step; the place of an unrecorded read is 0.
 func (r *Run) observe(ctx context.Context, name string) (_ context.Context, seen func(place int, outcome string)) {
-	engine := r.store.engine
-	ctx, span := engine.Telemetry.Tracer.Start(ctx, "step "+name)
+	service := r.store.service
+	ctx, span := service.Telemetry.Tracer.Start(ctx, "step "+name)
 	return ctx, func(place int, outcome string) {
-		event := engine.Log.Info
+		event := service.Log.Info
 		if outcome != answered && outcome != replayed {
-			event = engine.Log.Warn
+			event = service.Log.Warn
 			span.SetStatus(codes.Error, outcome)
 		}
 		if span.IsRecording() {

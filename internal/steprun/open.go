@@ -11,9 +11,9 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oncebox/oncebox/chain"
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/steprecord"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 // Call is an arrival at an operation with steps.
@@ -43,14 +43,14 @@ func (s *Store) Open(ctx context.Context, call Call) (*Run, error) {
 
 func (s *Store) open(ctx context.Context, call Call) (*Run, error) {
 	if size := len(call.Input.Value); size > MaxInput {
-		return nil, fmt.Errorf("%w: the input takes %d bytes, and the limit with steps is %d", commit.ErrTooLarge, size, MaxInput)
+		return nil, fmt.Errorf("%w: the input takes %d bytes, and the limit with steps is %d", store.ErrTooLarge, size, MaxInput)
 	}
-	var patience commit.Patience
+	var backoff store.Backoff
 	var watched steprecord.Lease
 	var since time.Time
-	for certain := false; ; {
-		found, err := s.read(ctx, call.ID, certain)
-		now := s.engine.Now()
+	for linearizable := false; ; {
+		found, err := s.read(ctx, call.ID, linearizable)
+		now := s.service.Now()
 		switch {
 		case err != nil:
 			return nil, err
@@ -67,13 +67,13 @@ func (s *Store) open(ctx context.Context, call Call) (*Run, error) {
 			watched, since = found.Lease, time.Now()
 		}
 		// A runner whose clock was ahead is known to be gone once its lease has stood still.
-		if certain = false; !found.Live(now) || time.Since(since) > leaseTerm {
-			if err := r.claim(ctx); !errors.Is(err, commit.ErrGuard) {
+		if linearizable = false; !found.Live(now) || time.Since(since) > leaseTerm {
+			if err := r.claim(ctx); !errors.Is(err, store.ErrMismatch) {
 				return r, err
 			}
-			certain = true
+			linearizable = true
 		}
-		if !patience.Wait(ctx, math.MaxInt64) {
+		if !backoff.Wait(ctx, math.MaxInt64) {
 			return nil, ctx.Err()
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/oncebox/oncebox/internal/commit"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/steprecord"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 const (
@@ -63,8 +63,8 @@ func (r *Run) claim(ctx context.Context) error {
 	rec, began := r.record, time.Now()
 	unchanged := rec.Unchanged()
 	rec.State, rec.Reason, rec.Due, rec.Expires = steprecord.Running, "", time.Time{}, time.Time{}
-	update := rec.Pass(newRunner(), r.store.engine.Now().Add(leaseTerm))
-	if err := r.store.engine.Commit(ctx, commit.Update(r.store.name, unchanged, update)); err != nil {
+	update := rec.Pass(newRunner(), r.store.service.Now().Add(leaseTerm))
+	if err := r.store.service.Engine.Commit(ctx, store.Update(r.store.name, unchanged, update)); err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -87,7 +87,7 @@ func (r *Run) saveIf(needed func() bool) error {
 	if writes == nil {
 		return err
 	}
-	err = r.store.engine.Commit(context.Background(), writes...)
+	err = r.store.service.Engine.Commit(context.Background(), writes...)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -95,7 +95,7 @@ func (r *Run) saveIf(needed func() bool) error {
 	case err == nil:
 		r.keepAlive(began)
 		return nil
-	case errors.Is(err, commit.ErrGuard):
+	case errors.Is(err, store.ErrMismatch):
 		r.lost, r.halt = true, interrupted(ErrAgain)
 		if r.interrupt != nil {
 			r.interrupt()
@@ -105,7 +105,7 @@ func (r *Run) saveIf(needed func() bool) error {
 	return r.stop(interrupted(err))
 }
 
-func (r *Run) progress(needed func() bool) ([]commit.Write, error) {
+func (r *Run) progress(needed func() bool) ([]store.Write, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.lost || r.ended {
@@ -120,16 +120,16 @@ func (r *Run) progress(needed func() bool) ([]commit.Write, error) {
 	s, rec := r.store, r.record
 	// Each write moves it, so that a claim made on an older read matches nothing.
 	rec.Until = rec.Until.Add(time.Millisecond)
-	if until := s.engine.Now().Add(leaseTerm); until.After(rec.Until) {
+	if until := s.service.Now().Add(leaseTerm); until.After(rec.Until) {
 		rec.Until = until
 	}
 	from, withInput, first := r.unsaved, r.inputUnsaved, !r.stored
 	r.unsaved, r.inputUnsaved, r.stored = allSaved, false, true
 	if first {
 		// A twin may have made all its steps and committed since the inbox was read.
-		return append(record.Absent(s.engine.Name+record.Suffix, rec.ID), commit.Insert(s.name, rec.Document())), nil
+		return append(record.Absent(s.service.Namespace(record.Suffix), rec.ID), store.Insert(s.name, rec.Document())), nil
 	}
-	return []commit.Write{commit.Update(s.name, rec.Held(), rec.Progress(from, withInput))}, nil
+	return []store.Write{store.Update(s.name, rec.Held(), rec.Progress(from, withInput))}, nil
 }
 
 // keepAlive notes a write that began at a time, and puts off the next renewal. It runs under mu.
@@ -137,7 +137,7 @@ func (r *Run) keepAlive(began time.Time) {
 	switch r.renewed = began; {
 	case r.ended:
 	case r.renewal == nil:
-		r.renewal = time.AfterFunc(renewEvery, func() { r.store.engine.Go(r.renew) })
+		r.renewal = time.AfterFunc(renewEvery, func() { r.store.service.Tasks.Go(r.renew) })
 	case r.unsaved != allSaved:
 		r.renewal.Reset(shareWithin) // an answer came during the write
 	default:
@@ -159,7 +159,7 @@ func (r *Run) await(ctx context.Context, write func() error) error {
 		return write()
 	}
 	done := make(chan error, 1)
-	r.store.engine.Go(func(context.Context) { done <- write() })
+	r.store.service.Tasks.Go(func(context.Context) { done <- write() })
 	select {
 	case err := <-done:
 		return err

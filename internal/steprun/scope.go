@@ -11,10 +11,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/steprecord"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 // Scope is one execution of a handler, or of a step's function.
@@ -43,12 +44,12 @@ func ScopeOf(ctx context.Context) *Scope {
 }
 
 // Serve calls a handler with the run's steps at its disposal, from the first.
-// ctx carries the call being served and its draft, which gets the record's deletion.
+// ctx carries the call being served and its run, which gets the record's deletion.
 func (r *Run) Serve(ctx context.Context, handler func(context.Context) error) error {
 	s := &Scope{run: r, serving: lineage.Serving(ctx)}
-	draft, err := commit.DraftOf(ctx)
+	run, err := call.RunOf(ctx)
 	if err == nil {
-		err = errors.Join(draft.Add(r.deletion), s.begin())
+		err = errors.Join(run.AddPart(r.deletion), s.begin())
 	}
 	if err != nil {
 		return err
@@ -124,7 +125,7 @@ func (s *Scope) verdict(ctx context.Context, result error) error {
 }
 
 // deletion is the run's part of the call's commit.
-func (r *Run) deletion([]commit.Change) ([]commit.Write, error) {
+func (r *Run) deletion() ([]store.Write, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -134,7 +135,7 @@ func (r *Run) deletion([]commit.Change) ([]commit.Write, error) {
 		// A twin that saw another state may have begun its steps.
 		return record.Absent(r.store.name, r.record.ID), nil
 	}
-	return []commit.Write{commit.Delete(r.store.name, r.record.Held())}, nil
+	return []store.Write{store.Delete(r.store.name, r.record.Held())}, nil
 }
 
 // Now is when the record began.

@@ -9,10 +9,10 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oncebox/oncebox/chain"
-	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/steprecord"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 const (
@@ -68,7 +68,7 @@ func (u *use) intend(request bson.RawValue) *halt {
 	if u.ended {
 		return interrupted(ErrAgain)
 	}
-	d, rec, now := u.step, u.record, u.store.engine.Now()
+	d, rec, now := u.step, u.record, u.store.service.Now()
 	rec.Steps = append(rec.Steps[:u.index], steprecord.Step{
 		Name: d.Name, Kind: d.Kind, Shape: d.Shape, Sent: now, ResendBy: d.resendBy(now), Outcome: steprecord.Unknown,
 	})
@@ -92,7 +92,7 @@ func (u *use) intend(request bson.RawValue) *halt {
 func (u *use) clear(ctx context.Context) *halt {
 	for saves := 0; ; saves++ {
 		u.mu.Lock()
-		h, unsafe := u.halt, u.record.Steps[u.index].Unsafe(u.store.engine.Now())
+		h, unsafe := u.halt, u.record.Steps[u.index].Unsafe(u.store.service.Now())
 		// After a pause the record may be another's. Two writes in a row are proof enough on a slow server.
 		ready := u.unsaved == allSaved && (saves > 0 || u.doubted) && (saves > 1 || time.Since(u.renewed) < leaseTerm)
 		u.mu.Unlock()
@@ -126,7 +126,7 @@ func (u *use) retract() {
 // sendOnce runs the step's function as a call of its own. It is skipped on a
 // replay, so it must not use up the handler's ids or add to its commit.
 func (u *use) sendOnce(ctx context.Context) (_ steprecord.Answer, err error) {
-	defer guard.Recover(&u.store.engine.Log, u.call.FullName, &err)
+	defer call.Recover(&u.store.service.Log, u.call.FullName, &err)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	u.mu.Lock()
@@ -136,7 +136,7 @@ func (u *use) sendOnce(ctx context.Context) (_ steprecord.Answer, err error) {
 	if u.step.Kind != steprecord.Read {
 		inner.serving.ID = chain.Of(u.key)
 	}
-	return u.exchange.Send(context.WithValue(commit.WithDraft(lineage.Serve(ctx, inner.serving), nil), scopeKey{}, inner), u.key)
+	return u.exchange.Send(context.WithValue(call.WithoutRun(lineage.Serve(ctx, inner.serving)), scopeKey{}, inner), u.key)
 }
 
 // mayWait pauses for a key that is in use, and reports whether to ask again.
@@ -156,7 +156,7 @@ func (u *use) mayWait(ctx context.Context, pause time.Duration) bool {
 func (u *use) keep(answer steprecord.Answer) error {
 	size := len(answer.Value.Value) + len(answer.Code) + len(answer.Detail)
 	if size > MaxAnswer {
-		return &Unkept{fmt.Errorf("%w: it takes %d bytes, and the limit is %d", commit.ErrTooLarge, size, MaxAnswer)}
+		return &Unkept{fmt.Errorf("%w: it takes %d bytes, and the limit is %d", store.ErrTooLarge, size, MaxAnswer)}
 	}
 	if err := u.exchange.Accept(answer, true); err != nil {
 		return &Unkept{err}
@@ -168,7 +168,7 @@ func (u *use) keep(answer steprecord.Answer) error {
 		size += len(step.Request) + len(step.Answer)
 	}
 	if size > maxSealed {
-		return &Unkept{fmt.Errorf("%w: the run's input and answers take %d bytes, and the limit is %d", commit.ErrTooLarge, size, maxSealed)}
+		return &Unkept{fmt.Errorf("%w: the run's input and answers take %d bytes, and the limit is %d", store.ErrTooLarge, size, maxSealed)}
 	}
 	u.vault.SealAnswer(u.index, answer)
 	u.unsaved = min(u.unsaved, u.index)
@@ -197,7 +197,7 @@ func (u *use) unanswered(err error) *halt {
 		}
 	}
 	h := halted(steprecord.InDoubt, ErrInDoubt, u.label()+what).because(err)
-	if unsafe := recorded.Unsafe(u.store.engine.Now()); unsafe != "" {
+	if unsafe := recorded.Unsafe(u.store.service.Now()); unsafe != "" {
 		h.state, h.reason = steprecord.Parked, u.label()+" may have taken effect, and "+unsafe
 		h.err = fmt.Errorf("%w, since %s: %w", ErrParked, unsafe, h.err)
 	}

@@ -22,7 +22,7 @@ const (
 // saveAnswer writes the answer just kept, now or very soon.
 func (u *use) saveAnswer(ctx context.Context) error {
 	u.mu.Lock()
-	step, now := &u.record.Steps[u.index], u.store.engine.Now()
+	step, now := &u.record.Steps[u.index], u.store.service.Now()
 	shares := u.store.running.Load() >= busyRuns && u.halt == nil && !u.ended &&
 		step.Kind == steprecord.Keyed && step.Outcome == steprecord.Succeeded && now.Before(step.ResendBy)
 	if shares {

@@ -18,10 +18,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/lookup"
-	"github.com/oncebox/oncebox/internal/record"
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/steprecord"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 // Limits that reach users are documented where package step exports them.
@@ -53,11 +52,9 @@ type Resumer func(context.Context, *steprecord.Run, steprecord.Input) error
 // Store is the step records of one running component.
 type Store struct {
 	Settings
-	engine  *commit.Engine
-	name    string
+	service *call.Service
+	name    store.Namespace
 	records steprecord.Collection
-	// reader groups reads as it does for entities.
-	reader  *lookup.Reader
 	sweeper sweeper
 	// running counts the runs that are open.
 	running atomic.Int64
@@ -66,18 +63,12 @@ type Store struct {
 }
 
 // Start creates the collection and starts the background work.
-func Start(ctx context.Context, engine *commit.Engine, settings Settings) (*Store, error) {
-	s := &Store{Settings: settings, engine: engine, name: engine.Name + steprecord.Suffix}
-	if err := engine.CreateKeyed(ctx, s.name); err != nil {
+func Start(ctx context.Context, service *call.Service, settings Settings) (*Store, error) {
+	s := &Store{Settings: settings, service: service, name: service.Namespace(steprecord.Suffix)}
+	if err := service.Store.CreateKeyed(ctx, s.name); err != nil {
 		return nil, err
 	}
-	if engine.Sharded() {
-		if err := record.CheckShardKey(commit.Outside(ctx), engine.Database().Collection(s.name)); err != nil {
-			return nil, err
-		}
-	}
-	s.records = steprecord.Open(engine.Database(), engine.Name)
-	s.reader = lookup.New(engine, s.name)
+	s.records = steprecord.Open(service.Store.Database(), service.Collection)
 	if err := s.startSweeping(); err != nil {
 		return nil, fmt.Errorf("the metrics of steps: %w", err)
 	}
@@ -94,12 +85,16 @@ func (s *Store) Stop(ctx context.Context, drain func(context.Context) error) err
 }
 
 // read returns nil if there is no record.
-func (s *Store) read(ctx context.Context, id string, certain bool) (*steprecord.Run, error) {
-	found, err := s.reader.Read(ctx, lookup.Query{Entries: []string{id}, Certain: certain})
-	if err != nil || found.Entries[0].Doc == nil {
+func (s *Store) read(ctx context.Context, id string, linearizable bool) (*steprecord.Run, error) {
+	read := s.service.Engine.Read
+	if linearizable {
+		read = s.service.Engine.Snapshot
+	}
+	found, err := read(ctx, store.StringKey(s.name, id))
+	if err != nil || found[0] == nil {
 		return nil, err
 	}
-	run, err := steprecord.Parse(found.Entries[0].Doc)
+	run, err := steprecord.Parse(found[0])
 	if err != nil {
 		return nil, fmt.Errorf("%w: run %q: %w", ErrParked, id, err)
 	}

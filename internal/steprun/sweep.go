@@ -12,8 +12,9 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/steprecord"
+	"github.com/oncebox/oncebox/internal/store"
 )
 
 const (
@@ -34,7 +35,7 @@ type sweeper struct {
 }
 
 func (s *Store) startSweeping() error {
-	w, meter := &s.sweeper, s.engine.Telemetry.Meter
+	w, meter := &s.sweeper, s.service.Telemetry.Meter
 	runs, runsErr := meter.Int64ObservableGauge("oncebox.step.runs", metric.WithDescription("Step records of all instances, by state"))
 	alerts, alertsErr := meter.Int64Counter("oncebox.step.alerts", metric.WithDescription("Runs found unfinished after a day"))
 	if err := errors.Join(runsErr, alertsErr); err != nil {
@@ -58,7 +59,7 @@ func (s *Store) startSweeping() error {
 	if s.SweepEvery < 0 {
 		return nil
 	}
-	s.engine.Go(func(context.Context) {
+	s.service.Tasks.Go(func(context.Context) {
 		defer work.Wait()
 		for {
 			select {
@@ -67,7 +68,7 @@ func (s *Store) startSweeping() error {
 			case <-time.After(s.SweepEvery):
 			}
 			if err := s.pass(passes, life, &work); err != nil && passes.Err() == nil {
-				s.engine.Log.Warn().Err(err).Msg("a sweep of step records failed")
+				s.service.Log.Warn().Err(err).Msg("a sweep of step records failed")
 			}
 		}
 	})
@@ -84,7 +85,7 @@ func (s *Store) report(o metric.Observer, runs metric.Int64Observable) {
 		if at := slices.IndexFunc(*counts, func(c steprecord.Count) bool { return c.State == state }); at >= 0 {
 			n = (*counts)[at].Runs
 		}
-		o.ObserveInt64(runs, n, metric.WithAttributes(s.engine.Telemetry.Component, attribute.String("state", string(state))))
+		o.ObserveInt64(runs, n, metric.WithAttributes(s.service.Telemetry.Component, attribute.String("state", string(state))))
 	}
 }
 
@@ -92,7 +93,7 @@ func (s *Store) report(o metric.Observer, runs metric.Int64Observable) {
 func (s *Store) Sweep(ctx context.Context) error {
 	var work sync.WaitGroup
 	defer work.Wait()
-	ctx = commit.Outside(ctx)
+	ctx = mongostore.Outside(ctx)
 	return s.pass(ctx, ctx, &work)
 }
 
@@ -113,7 +114,7 @@ func (s *Store) pass(ctx, life context.Context, work *sync.WaitGroup) error {
 		return err
 	}
 	err = errors.Join(s.records.Alert(ctx, now, s.alert), s.records.Expire(ctx, now))
-	for run, readErr := range s.records.Due(ctx, slices.Collect(maps.Keys(s.Resume)), s.engine.Now(), s.ResumeAfter) {
+	for run, readErr := range s.records.Due(ctx, slices.Collect(maps.Keys(s.Resume)), s.service.Now(), s.ResumeAfter) {
 		if readErr != nil {
 			err = errors.Join(err, readErr)
 			continue
@@ -132,8 +133,8 @@ func (s *Store) pass(ctx, life context.Context, work *sync.WaitGroup) error {
 }
 
 func (s *Store) alert(run *steprecord.Run) {
-	s.sweeper.alerts.Add(context.Background(), 1, metric.WithAttributes(s.engine.Telemetry.Component))
-	s.engine.Log.Error().Str("alert", "unfinished_steps").Str("operation", run.Operation).Str("id", run.ID).
+	s.sweeper.alerts.Add(context.Background(), 1, metric.WithAttributes(s.service.Telemetry.Component))
+	s.service.Log.Error().Str("alert", "unfinished_steps").Str("operation", run.Operation).Str("id", run.ID).
 		Str("state", string(run.State)).Time("started", run.Started).Msg("a run has been unfinished for a day")
 	if s.Alert != nil {
 		s.Alert(run)
@@ -145,7 +146,7 @@ func (s *Store) resume(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(ctx, resumeLimit)
 	defer cancel()
 	run, err := s.read(ctx, id, false)
-	if err != nil || run == nil || !run.IsDue(s.engine.Now(), s.ResumeAfter) || s.Resume[run.Operation] == nil {
+	if err != nil || run == nil || !run.IsDue(s.service.Now(), s.ResumeAfter) || s.Resume[run.Operation] == nil {
 		return
 	}
 	input, err := s.Keys.Vault(run).Input()
@@ -156,10 +157,10 @@ func (s *Store) resume(ctx context.Context, id string) {
 		return
 	}
 	// Another instance, or a later build, may be able to read it.
-	s.engine.Log.Error().Str("operation", run.Operation).Str("id", id).Err(err).Msg("a run cannot be resumed")
-	unchanged, now := run.Unchanged(), s.engine.Now()
+	s.service.Log.Error().Str("operation", run.Operation).Str("id", id).Err(err).Msg("a run cannot be resumed")
+	unchanged, now := run.Unchanged(), s.service.Now()
 	run.State, run.Reason, run.Due = steprecord.Waiting, err.Error(), now.Add(s.pause(run, now))
-	_ = s.engine.Commit(ctx, commit.Update(s.name, unchanged, run.Pass(0, now))) // else it is still due
+	_ = s.service.Engine.Commit(ctx, store.Update(s.name, unchanged, run.Pass(0, now))) // else it is still due
 }
 
 // pause is how long to leave a run before the next try. It grows with the run's age.

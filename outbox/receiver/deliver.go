@@ -8,11 +8,10 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
-	"github.com/oncebox/oncebox/internal/guard"
+	"github.com/oncebox/oncebox/internal/call"
 	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"
@@ -54,14 +53,14 @@ func (s *Set) Deliver(ctx context.Context, event outbox.Event) error {
 func (s *Set) storageAnswers(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingLimit)
 	defer cancel()
-	return s.engine == nil || s.engine.Database().Client().Ping(ctx, readpref.Primary()) == nil
+	return s.component.Ping(ctx) == nil
 }
 
 func (r route) entryOf(event outbox.Event) (entry string, err error) {
 	if r.entry == nil {
 		return "", nil
 	}
-	defer guard.Recover(new(zerolog.Nop()), "the EntryFunc", &err)
+	defer call.Recover(new(zerolog.Nop()), "the EntryFunc", &err)
 	if entry, err = r.entry(event); err == nil && entry == "" {
 		err = errors.New("its id is empty")
 	}

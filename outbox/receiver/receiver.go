@@ -10,8 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oncebox/oncebox/internal/commit"
-	"github.com/oncebox/oncebox/internal/private"
 	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/operation"
 )
@@ -27,10 +25,10 @@ type Config struct {
 
 // Set is the receivers of one component. It is safe for concurrent use.
 type Set struct {
-	name   string
-	engine *commit.Engine
-	routes map[string]route
-	window time.Duration
+	name      string
+	component *operation.Component
+	routes    map[string]route
+	window    time.Duration
 }
 
 type route struct {
@@ -45,7 +43,7 @@ func New(component *operation.Component, config Config) (*Set, error) {
 		return nil, errors.New("receiver: the component is nil")
 	}
 	declared := component.Manifest().Receivers
-	s := &Set{name: component.Manifest().ID(), engine: private.Of(component), routes: map[string]route{}}
+	s := &Set{name: component.Manifest().ID(), component: component, routes: map[string]route{}}
 	var problems []error
 	if len(declared) == 0 {
 		problems = append(problems, errors.New("the manifest has no `receivers`"))

@@ -14,7 +14,7 @@ import (
 	"github.com/oncebox/oncebox/faults/internal/history"
 	"github.com/oncebox/oncebox/faults/internal/provider"
 	"github.com/oncebox/oncebox/faults/internal/service"
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/testkit/servers"
 	"github.com/oncebox/oncebox/internal/testkit/wire"
 )
@@ -147,7 +147,7 @@ func (c *Cluster) Stored(ctx context.Context, collections ...string) (map[string
 
 func readAll[T any](ctx context.Context, c *Cluster, database, collection string, filter bson.M) (all []T, err error) {
 	err = Await(ctx, "a read of "+collection, func(ctx context.Context) error {
-		cursor, err := commit.Durable(c.Prober.Client, database).Collection(collection).Find(ctx, filter)
+		cursor, err := mongostore.Durable(c.Prober.Client, database).Collection(collection).Find(ctx, filter)
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/testkit/servers"
 	"github.com/oncebox/oncebox/internal/testkit/wire"
 )
@@ -90,7 +90,7 @@ func (c *Cluster) Transactions(ctx context.Context) (open []Transaction, err err
 			bson.M{"$match": bson.M{"type": "idleSession", "transaction": bson.M{"$exists": true}}},
 			bson.M{"$limit": 100},
 		}}).Decode(&reply)
-		if err != nil && !commit.Passing(err) {
+		if err != nil && !mongostore.Temporary(err) {
 			return nil, fmt.Errorf("list open transactions: %w", err)
 		}
 		open = append(open, reply.Cursor.FirstBatch...)

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/oncebox/oncebox/faults/internal/service"
-	"github.com/oncebox/oncebox/internal/commit"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/testkit/servers"
 )
@@ -67,7 +67,7 @@ func (c *Cluster) Routed(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, commandLimit)
 	defer cancel()
-	db := commit.Durable(c.Mongo.Members[0].Client(), service.Database)
+	db := mongostore.Durable(c.Mongo.Members[0].Client(), service.Database)
 	probeIDs := strings.Split("abcdefghijklmnop", "") // no entry has one, and they hash to both shards
 	var reads errgroup.Group
 	for _, name := range slices.Concat(EntityCollections, InboxCollections) {

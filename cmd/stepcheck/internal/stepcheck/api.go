@@ -13,7 +13,7 @@ const (
 	checkResponse   = module + "step.CheckResponse"
 	providerType    = module + "step.Provider"
 	failureType     = module + "step.Failure"
-	refusalType     = module + "operation.Refusal"
+	refusalType     = module + "internal/call.Refusal"
 	manifestLoad    = module + "manifest.Load"
 	manifestParse   = module + "manifest.Parse"
 	stepsField      = module + "manifest.Operation.Steps"
@@ -25,7 +25,11 @@ const (
 const maxChanging = 8
 
 // constructors maps each function that makes an error from a code to the error's type.
-var constructors = map[string]string{module + "operation.Refuse": refusalType, module + "step.Fail": failureType}
+var constructors = map[string]string{
+	module + "operation.Refuse": refusalType,
+	module + "inbox.Refuse":     refusalType,
+	module + "step.Fail":        failureType,
+}
 
 // halts are functions that do not return.
 var halts = []string{"os.Exit", "runtime.Goexit", "log.Fatal", "log.Fatalf", "log.Fatalln", "log.Panic", "log.Panicf", "log.Panicln"}

@@ -1,0 +1,231 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/oncebox/oncebox/internal/store"
+)
+
+// Request is what the engine must know of a call before its body runs.
+type Request struct {
+	// Record, unless it is zero, is the call's key in the inbox. If a document is
+	// there, the call is a duplicate. The body must write that document itself.
+	Record store.Key
+	// Keys are the documents that the body will [Attempt.Take]. They are read together with the record.
+	Keys []store.Key
+	// FromSnapshot suits a body that seldom writes. Its keys are read linearizably, so its answer needs no second read.
+	FromSnapshot bool
+	// NoRerun makes a lost race end the call with [ErrConflict].
+	NoRerun bool
+	// Conditional means that the body's writes have conditions which a rerun would
+	// not repair. If one fails, the call ends with [store.ErrMismatch].
+	Conditional bool
+	// Refused, if set, reports whether an error is an answer about the documents, and not a fault.
+	Refused func(error) bool
+}
+
+// Work is what a body wants committed.
+type Work struct {
+	// Changes has the new states of documents that the attempt read. A nil state deletes one.
+	Changes []Change
+	// Writes are made after the changes, in order within each collection.
+	Writes []store.Write
+	// Committed, if set, is called once the work is durable, even if the caller has left. It must not block.
+	Committed func()
+}
+
+// Change is a document's new state.
+type Change struct {
+	Key store.Key
+	Doc bson.Raw
+}
+
+// Body is one run of a call. It returns nil work to commit nothing.
+type Body func(context.Context, *Attempt) (*Work, error)
+
+// Outcome is how a call ended, apart from its error.
+type Outcome struct {
+	// Committed means that the work of the body's last run is durable.
+	Committed bool
+	// Duplicate is the durable record of an earlier arrival. The body's results then count for nothing.
+	Duplicate bson.Raw
+}
+
+// call is one Execute.
+type call struct {
+	Request
+	engine  *Engine
+	outcome Outcome
+	began   uint64
+	runs    int
+
+	contention, outage store.Backoff
+	// gaveWay means that the engine made the call let others go first, so losing to them is not its own lost race.
+	gaveWay bool
+	// own means that the next attempt begins with a transaction of its own. vanished counts those in a row that were gone.
+	own      bool
+	vanished int
+	// queries and peeks keep results for later attempts, which then run from memory.
+	queries map[queryKey][]bson.Raw
+	peeks   map[store.Key]bson.Raw
+
+	// The rest is guarded by the engine's lock.
+
+	// uses has every document that any attempt asked for, and read those of the latest attempt, in order.
+	uses map[store.Key]*use
+	read []*use
+	// wakeup ends a wait for a turn, a lock or memory. A call waits for one thing at a time.
+	wakeup chan struct{}
+
+	turns     []*entry
+	allowance int
+
+	lockKeys []store.Key
+	round    *lockRound
+	// recorded means that a round saw the call's record, which may not be durable yet.
+	recorded bool
+
+	bytes, reserved, wants, rank int
+	throttled                    bool
+}
+
+// use is one call's use of one document.
+type use struct {
+	entry *entry
+	// state is what the latest attempt was given, or nil.
+	state *state
+	// pinned, if set, comes from a snapshot and is what the next attempt gets.
+	pinned *state
+	// fetched means that the call need not read the document before using what the engine knows.
+	fetched bool
+	size    int
+}
+
+// Execute runs a body until its outcome may be reported. The error is the last
+// run's, or the engine's own.
+func (e *Engine) Execute(ctx context.Context, request Request, body Body) (Outcome, error) {
+	c := &call{Request: request, engine: e, allowance: firstAllowance, uses: map[store.Key]*use{}, wakeup: make(chan struct{}, 1)}
+	defer c.end()
+	if err := c.lookUp(ctx); err != nil || c.outcome.Duplicate != nil {
+		return c.outcome, err
+	}
+	for {
+		rerun, err := c.attempt(ctx, body)
+		switch {
+		case c.outcome.Duplicate != nil:
+			return c.outcome, nil
+		case !rerun:
+			return c.outcome, err
+		case c.contention.Waited() > store.ContentionLimit:
+			err = c.unlessRecorded(ctx, ErrConflict)
+			return c.outcome, err
+		}
+		e.observer.Retry("handler")
+	}
+}
+
+// Commit makes conditional writes that belong to no body.
+func (e *Engine) Commit(ctx context.Context, writes ...store.Write) error {
+	_, err := e.Execute(ctx, Request{Conditional: true}, func(context.Context, *Attempt) (*Work, error) { return &Work{Writes: writes}, nil })
+	return err
+}
+
+// lookUp reads the record and the request's keys in one command.
+func (c *call) lookUp(ctx context.Context) error {
+	e := c.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	c.began = e.tick()
+	uses := c.useAll(c.Keys)
+	if c.FromSnapshot {
+		if err := c.reserve(ctx, uses); err != nil {
+			return err
+		}
+		return c.pin(ctx, uses)
+	}
+	return c.fetch(ctx, uses, true)
+}
+
+// attempt runs the body once and acts on what it returns.
+func (c *call) attempt(ctx context.Context, body Body) (rerun bool, err error) {
+	a := &Attempt{call: c}
+	defer a.abort(ctx, nil) // also if the body's goroutine exits
+	var work *Work
+	if a.fail(a.prepare(ctx)) == nil {
+		work, err = body(ctx, a)
+	}
+	a.close()
+	if a.lent || a.direct || a.tx != nil && a.failure != nil {
+		return a.finishOwn(ctx, work, err)
+	}
+	a.abort(ctx, err)
+	switch {
+	case a.failure != nil:
+		return c.afterFailure(ctx, a.failure)
+	case err != nil || work == nil:
+		return a.confirm(ctx, err)
+	}
+	return c.afterFailure(ctx, c.submit(ctx, work))
+}
+
+// afterFailure decides what follows an error of the engine's own, or none.
+func (c *call) afterFailure(ctx context.Context, err error) (rerun bool, _ error) {
+	switch {
+	case err == nil, errors.Is(err, store.ErrOutcomeUnknown), errors.Is(err, store.ErrUnavailable):
+		return false, err
+	case ctx.Err() != nil:
+		return false, ctx.Err()
+	case errors.Is(err, ErrRerun):
+		return true, nil
+	case errors.Is(err, store.ErrTemporary):
+		return c.pause(ctx, &c.outage, store.OutageLimit, store.Because(store.ErrUnavailable, err))
+	case !errors.Is(err, store.ErrMismatch) || c.Conditional:
+		return false, c.unlessRecorded(ctx, err)
+	}
+	// A record was in the way. If it is not there now, it was rolled back or has expired.
+	if err := c.unlessRecorded(ctx, nil); err != nil || c.outcome.Duplicate != nil {
+		return false, err
+	}
+	return c.pause(ctx, &c.contention, store.ContentionLimit, ErrConflict)
+}
+
+// pause waits before a rerun, or ends the call with exhausted once limit has passed.
+func (c *call) pause(ctx context.Context, backoff *store.Backoff, limit time.Duration, exhausted error) (rerun bool, err error) {
+	c.yieldNow()
+	if backoff.Wait(ctx, limit) {
+		return true, nil
+	}
+	if ctx.Err() != nil {
+		return false, ctx.Err()
+	}
+	return false, exhausted
+}
+
+func (c *call) yieldNow() {
+	c.engine.mu.Lock()
+	defer c.engine.mu.Unlock()
+	c.yield()
+}
+
+// unlocked runs I/O or a wait in the middle of a function that holds the engine's lock.
+func (c *call) unlocked(work func() error) error {
+	c.engine.mu.Unlock()
+	defer c.engine.mu.Lock()
+	return work()
+}
+
+func (c *call) end() {
+	e := c.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	c.yield()
+	for _, u := range c.uses {
+		e.release(u.entry)
+	}
+	c.wants = 0
+	e.grant(c)
+}
