@@ -63,6 +63,17 @@ func untilAnswered(ctx context.Context, s *stage) (figures, error) {
 	})
 }
 
+// spoiledAfterRound changes the database between the side's round and its check.
+func spoiledAfterRound(of side, spoil func(context.Context, *mongo.Database) error) side {
+	return of.measured(func(ctx context.Context, s *stage) (figures, error) {
+		f, err := untilAnswered(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		return f, spoil(ctx, s.db)
+	})
+}
+
 func TestRowRunsFromFlagsToPageAndChart(t *testing.T) {
 	t.Parallel()
 	rows := []row{{
@@ -101,13 +112,7 @@ func TestRowRunsFromFlagsToPageAndChart(t *testing.T) {
 func TestRunFailsWhenStorageDiffersFromWhatWasAcknowledged(t *testing.T) {
 	t.Parallel()
 	spoiled := func(name string, spoil func(context.Context, *mongo.Database) error) row {
-		return row{name: name, work: tiny, sides: []side{oncebox.measured(func(ctx context.Context, s *stage) (figures, error) {
-			f, err := untilAnswered(ctx, s)
-			if err != nil {
-				return nil, err
-			}
-			return f, spoil(ctx, s.db)
-		})}}
+		return row{name: name, work: tiny, sides: []side{spoiledAfterRound(oncebox, spoil)}}
 	}
 	_, err := execute(t, []row{
 		spoiled("balance", func(ctx context.Context, db *mongo.Database) error {

@@ -15,7 +15,11 @@ const expiringOperation = "expiring"
 
 // check compares what is stored with the calls that were acknowledged.
 func (s *stage) check(ctx context.Context) error {
-	err := errors.Join(s.checkEntries(ctx), s.checkRecords(ctx))
+	checkState := s.checkEntries
+	if s.work.kind == purchases {
+		checkState = s.checkShop
+	}
+	err := errors.Join(checkState(ctx), s.checkRecords(ctx))
 	if err == nil && s.side.check != nil {
 		err = s.side.check(ctx, s)
 	}

@@ -12,6 +12,7 @@ import (
 func allRows(config settings) []row {
 	return slices.Concat(
 		mainRows(),
+		trackedRows(),
 		outboxRows(),
 		extraRows(),
 		soakRows(config.soak),
@@ -58,6 +59,17 @@ func (s side) varied(name string, vary func(*workload)) side {
 	s.name, s.vary = name, vary
 	return s
 }
+
+// pinned returns the product with each caller kept on one instance. Where each call
+// picks an instance, the shares are equal even if one starves. Callers that stay put show it.
+func (s side) pinned() side {
+	return s.varied(pinnedName, func(w *workload) { w.pinned = true })
+}
+
+const pinnedName = "oncebox-pinned"
+
+// noneStarved is the target of a row that has a pinned side.
+var noneStarved = target{of: pinnedName, figure: leastShare, relation: atLeast, bound: 10}
 
 // measured returns the side with a measure of its own.
 func (s side) measured(measure func(context.Context, *stage) (figures, error)) side {

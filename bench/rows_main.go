@@ -3,9 +3,6 @@ package main
 import "time"
 
 func mainRows() []row {
-	// Where each call picks an instance, the shares are equal even if one starves. Callers that stay put show it.
-	pinned := oncebox.varied("oncebox-pinned", func(w *workload) { w.pinned = true })
-	noneStarved := target{of: pinned.name, figure: leastShare, relation: atLeast, bound: 10}
 	noneSlow := oncebox.varied("oncebox-none-slow", func(w *workload) { w.sleep = 0 })
 
 	return []row{{
@@ -40,12 +37,12 @@ func mainRows() []row {
 	}, {
 		name: "instances/spread", title: "64 callers, 4 instances",
 		work:    workload{instances: 4},
-		sides:   []side{oncebox, pinned, tight},
+		sides:   []side{oncebox, oncebox.pinned(), tight},
 		targets: []target{faster(2, tight), noneStarved},
 	}, {
 		name: "instances/hot", title: "64 callers, 4 instances, one entry",
 		work:    workload{instances: 4, entries: 1},
-		sides:   []side{oncebox, pinned, tight},
+		sides:   []side{oncebox, oncebox.pinned(), tight},
 		targets: []target{faster(8, tight), noneStarved},
 	}, {
 		name: "duplicates/1", title: "1 caller, all duplicates",

@@ -35,6 +35,9 @@ func (s *stage) seed(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if s.work.kind == purchases {
+		return s.seedShop(ctx)
+	}
 	now, notes := time.Now(), randomText(s.work.padding)
 	err = s.insert(ctx, potsCollection, s.work.entries, func(i int) bson.Raw { return potDocument(entryID(i), receipt{Notes: notes}, 1, now) })
 	if err != nil {

@@ -37,7 +37,9 @@ type stage struct {
 	traffic   traffic
 	// acknowledged counts the calls for each entry.
 	acknowledged []atomic.Int64
-	cleanups     []func(context.Context) error
+	// paid counts the purchases of each wallet.
+	paid     []atomic.Int64
+	cleanups []func(context.Context) error
 }
 
 // newStage returns a stage that has not touched the server yet. Close it, even if open fails.
@@ -48,6 +50,9 @@ func newStage(config settings, on *server, work workload, of side) *stage {
 	s := &stage{settings: config, server: on, work: work.withDefaults(), side: of}
 	s.db = on.client.Database("bench_" + strings.ToLower(rand.Text()))
 	s.acknowledged = make([]atomic.Int64, s.work.entries)
+	if s.work.kind == purchases {
+		s.paid = make([]atomic.Int64, walletCount)
+	}
 	return s
 }
 
@@ -120,7 +125,12 @@ func (s *stage) sessions(db *mongo.Database, n int) ([]*mongo.Session, error) {
 }
 
 // acknowledge tallies a call that succeeded.
-func (s *stage) acknowledge(c call) { s.acknowledged[c.index].Add(1) }
+func (s *stage) acknowledge(c call) {
+	s.acknowledged[c.index].Add(1)
+	if s.work.kind == purchases {
+		s.paid[c.wallet].Add(1)
+	}
+}
 
 // total is how many calls have been acknowledged.
 func (s *stage) total() (calls int64) {

@@ -23,6 +23,8 @@ const (
 	creations
 	// duplicates repeat deposits that are already recorded, one for each entry.
 	duplicates
+	// purchases take a seat from a show and a cent from a wallet, and insert an order. The entries are the shows.
+	purchases
 )
 
 const (
@@ -61,18 +63,20 @@ func (w workload) withDefaults() workload {
 
 // operation names the workload's operation, in the manifest and in records.
 func (w workload) operation() string {
-	return [...]string{deposits: "deposit", assignments: "reset", creations: "open", duplicates: "deposit"}[w.kind]
+	return [...]string{deposits: "deposit", assignments: "reset", creations: "open", duplicates: "deposit", purchases: "buy"}[w.kind]
 }
 
 // call is one request, the same for every side.
 type call struct {
 	id chain.ID
-	// entry is empty for a call that creates.
+	// entry is empty for a call that creates, and for a purchase.
 	entry string
 	cents int64
 	sleep time.Duration
 
 	caller, instance, index int
+	// wallet is the index of the wallet that pays for a purchase.
+	wallet int
 	// late is closed a while after the round. A baseline that is still retrying then returns [errGaveUp].
 	late <-chan struct{}
 }
@@ -115,7 +119,9 @@ func (w workload) calls(caller int) func() call {
 		} else {
 			c.id = chain.Of(user, strconv.FormatInt(sent, 10))
 		}
-		if w.kind != creations {
+		if w.kind == purchases {
+			c.wallet = random.IntN(walletCount)
+		} else if w.kind != creations {
 			c.entry = entryID(c.index)
 		}
 		if w.kind == assignments {
@@ -136,6 +142,8 @@ func (w workload) checkReply(c call, got receipt) error {
 		right = got.Balance >= c.cents
 	case duplicates:
 		right = got.Balance == int64(c.index)
+	case purchases:
+		right = got.Balance > 0 && got.Balance <= plenty-c.cents
 	}
 	if !right || len(got.Notes) != w.padding {
 		return fmt.Errorf("call %s got a wrong reply: a balance of %d and %d bytes of notes", c.id, got.Balance, len(got.Notes))
