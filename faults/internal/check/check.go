@@ -19,6 +19,8 @@ const (
 	Answered        Rule = "a duplicate is answered"
 	HonestErrors    Rule = "honest errors"
 	Linearizable    Rule = "linearizable"
+	Serializable    Rule = "serializable"
+	OtherWriters    Rule = "other writers count"
 	Events          Rule = "each event once, in order"
 	StepsOnce       Rule = "each step once"
 	OneRunner       Rule = "one runner"
@@ -59,8 +61,10 @@ func History(h *history.History, limit time.Duration) []Violation {
 		slices.SortFunc(e.accesses, byVersion)
 		c.events(e)
 		c.totals(e)
+		c.otherWriters(e)
 		c.order(e, limit)
 	}
+	c.serializable()
 	return c.violations
 }
 

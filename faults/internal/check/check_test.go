@@ -34,10 +34,10 @@ func (s *story) arrive(call *history.Call, outcome history.Outcome, reply histor
 
 func (s *story) credit(call *history.Call, id string, cents int64) history.Reply {
 	stored := s.Stored[id]
-	stored.State = history.State{ID: id, Version: stored.Version + 1, Balance: stored.Balance + cents, Sum: stored.Sum + call.Mark()}
+	stored.State = history.State{ID: id, Version: stored.Version + 1, Balance: stored.Balance + cents, Sum: stored.Sum + call.Mark(), TopUps: stored.TopUps}
 	move := history.Move{Call: call.Number, Version: stored.Version}
 	if call.Kind == history.Transfer {
-		stored.Moves = append(stored.Moves, move)
+		stored.Moves = append(stored.Moves, history.Move{Call: call.Number, Version: stored.Writes()})
 	}
 	if call.Emits() {
 		s.Journal[id] = history.Stored{Moves: append(s.Journal[id].Moves, move)}

@@ -20,9 +20,12 @@ type access struct {
 	// place is the entry's place among the call's.
 	place        int
 	began, ended time.Duration
-	writes       bool
-	// state is what was read or left. Of a write with no reply, only the version is known.
-	state      history.State
+	// committed is set if the call took effect. It may have only read this entry.
+	committed, writes bool
+	// state is what was read or left. Of a write with no reply, only the count of writes is known.
+	state history.State
+	// guarantee is what a payment saw in its guarantor's wallet.
+	guarantee  int64
 	unanswered bool
 }
 
@@ -46,10 +49,10 @@ func (c *checker) collect(call *history.Call) {
 	case call.Kind == history.Observe:
 	case first != nil:
 		// Whichever arrival made the write, it came after the first was sent and before any was answered.
-		c.file(access{call: call, began: began, ended: first.Ended, writes: true}, first.Reply.States)
-	case call.Kind == history.Transfer && call.Doubted():
+		c.file(access{call: call, began: began, ended: first.Ended, committed: true}, first.Reply.States)
+	case call.Kind.Traced() && call.Doubted():
 		if traces := c.traces(call); len(traces) == len(call.Entries) {
-			c.file(access{call: call, began: began, ended: math.MaxInt64, writes: true, unanswered: true}, traces)
+			c.file(access{call: call, began: began, ended: math.MaxInt64, committed: true, unanswered: true}, traces)
 		} else if len(traces) > 0 {
 			c.report(ExactlyOnce, "%v changed only %s", call.Order, traces[0].ID)
 		}
@@ -58,7 +61,11 @@ func (c *checker) collect(call *history.Call) {
 
 func (c *checker) file(a access, states []history.State) {
 	ids := make([]string, len(states))
+	if a.call.Kind == history.Pay && len(states) > 0 {
+		a.guarantee = states[len(states)-1].Balance
+	}
 	for place, state := range states {
+		a.writes = a.committed && a.call.Changes(place)
 		a.place, a.state, ids[place] = place, state, state.ID
 		e := c.entry(state.ID)
 		e.accesses = append(e.accesses, new(a))
@@ -68,7 +75,7 @@ func (c *checker) file(a access, states []history.State) {
 	}
 }
 
-// traces returns the versions that a transfer wrote.
+// traces returns the versions that a transfer or a top-up wrote.
 func (c *checker) traces(call *history.Call) (states []history.State) {
 	for _, id := range call.Entries {
 		moves := c.Stored[id].Moves
@@ -95,15 +102,20 @@ func (c *checker) totals(e *entry) {
 
 // apply is the model: the state that the call leaves, and whether it should go through at all.
 func (a *access) apply(state history.State) (_ history.State, allowed bool) {
-	state.Version++
+	if a.call.Kind.Outside() {
+		state.TopUps++
+	} else {
+		state.Version++
+	}
 	if a.call.Kind == history.Label {
 		state.Label = int64(a.call.Number)
 		return state, state.Version > 1
 	}
 	cents := a.call.Cents
-	if a.call.Kind == history.Transfer && a.place == 0 {
+	if (a.call.Kind == history.Transfer || a.call.Kind == history.Pay) && a.place == 0 {
 		cents = -cents
 	}
 	state.Balance, state.Sum = state.Balance+cents, state.Sum+a.call.Mark()
-	return state, state.Balance >= 0
+	// A wallet may be overdrawn, so only a debit is held to the balance.
+	return state, cents >= 0 || state.Balance+a.guarantee >= 0
 }

@@ -13,13 +13,13 @@ import (
 // byVersion is the one order worth trying. Each reply names its version, so writes
 // have no other; and if reads of one version fit in any order, they fit in that of their starts.
 func byVersion(a, b *access) int {
-	if a.state.Version == b.state.Version && a.writes != b.writes {
+	if a.state.Writes() == b.state.Writes() && a.writes != b.writes {
 		if a.writes {
 			return -1
 		}
 		return 1
 	}
-	return cmp.Or(cmp.Compare(a.state.Version, b.state.Version), cmp.Compare(a.began, b.began))
+	return cmp.Or(cmp.Compare(a.state.Writes(), b.state.Writes()), cmp.Compare(a.began, b.began))
 }
 
 // progress is an entry's state after its first so many accesses.
@@ -64,7 +64,7 @@ func (a *access) follows(state history.State) (history.State, bool) {
 	next, allowed := a.apply(state)
 	switch {
 	case a.unanswered:
-		return next, allowed && next.Version == a.state.Version
+		return next, allowed && next.Writes() == a.state.Writes()
 	case a.writes:
 		return next, allowed && next == a.state
 	case a.call.Kind == history.Observe || a.place > 0:

@@ -145,6 +145,19 @@ func (c *Cluster) Stored(ctx context.Context, collections ...string) (map[string
 	return stored, nil
 }
 
+// StoredWallets reads every wallet, by its name.
+func (c *Cluster) StoredWallets(ctx context.Context) (map[string]history.Stored, error) {
+	wallets, err := readAll[struct {
+		service.Wallet `bson:",inline"`
+		Moves          []history.Move
+	}](ctx, c, service.Database, service.Wallets, bson.M{})
+	stored := map[string]history.Stored{}
+	for _, w := range wallets {
+		stored[w.Name] = history.Stored{State: w.State(), Moves: w.Moves}
+	}
+	return stored, err
+}
+
 func readAll[T any](ctx context.Context, c *Cluster, database, collection string, filter bson.M) (all []T, err error) {
 	err = Await(ctx, "a read of "+collection, func(ctx context.Context) error {
 		cursor, err := mongostore.Durable(c.Prober.Client, database).Collection(collection).Find(ctx, filter)

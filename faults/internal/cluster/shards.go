@@ -21,7 +21,7 @@ const chunks = 8
 
 // The collections that are spread over both shards.
 var (
-	EntityCollections = []string{service.Accounts, service.Purses, service.Journal}
+	EntityCollections = []string{service.Accounts, service.Purses, service.Wallets, service.Journal}
 	InboxCollections  = []string{service.Accounts + record.Suffix, service.Purses + record.Suffix, service.Journal + record.Suffix}
 )
 

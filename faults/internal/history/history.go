@@ -35,17 +35,31 @@ const (
 	Steps
 	// Unkeyed is a deposit with one step that has no key, so a doubt parks it.
 	Unkeyed
+	// Pay moves cents from its first wallet to its second, as tracked documents. It only reads the third, a
+	// guarantor's, and refuses unless the first and the third together have that much.
+	Pay
+	// TopUp is a deposit into an account by a plain write, which Oncebox has no part in. It is sent only once.
+	TopUp
+	// TopUpWallet is TopUp for a wallet.
+	TopUpWallet
 
 	// Kinds is how many there are.
 	Kinds
 )
 
 func (k Kind) String() string {
-	return [...]string{"add", "addOrLose", "open", "label", "observe", "transfer", "chain", "once", "post", "middleware", "steps", "unkeyed"}[k]
+	return [...]string{"add", "addOrLose", "open", "label", "observe", "transfer", "chain", "once", "post", "middleware", "steps", "unkeyed",
+		"pay", "topUp", "topUpWallet"}[k]
 }
 
 // Remembered reports whether a call of this kind may be sent again.
-func (k Kind) Remembered() bool { return k != Observe && k != Transfer }
+func (k Kind) Remembered() bool { return k != Observe && !k.Traced() }
+
+// Traced reports whether a call of this kind leaves a [Move] in its entries, which settles it if its reply is lost.
+func (k Kind) Traced() bool { return k == Transfer || k.Outside() }
+
+// Outside reports whether a call of this kind is another program's write.
+func (k Kind) Outside() bool { return k == TopUp || k == TopUpWallet }
 
 // OverHTTP reports whether a call of this kind goes through the gateway.
 func (k Kind) OverHTTP() bool { return k == Post || k == Middleware }
@@ -70,6 +84,9 @@ func (o Order) Mark() int64 {
 	return int64(mixed>>24 | 1)
 }
 
+// Changes reports whether the call, if it commits, changes the entry at this place among its own.
+func (o Order) Changes(place int) bool { return o.Kind != Observe && (o.Kind != Pay || place < 2) }
+
 // Emits reports whether the call's write comes with an event.
 func (o Order) Emits() bool { return (o.Kind == Add || o.Kind == Post) && o.Number%8 == 0 }
 
@@ -77,14 +94,18 @@ func (o Order) String() string {
 	return fmt.Sprintf("call %d (%s %d on %v)", o.Number, o.Kind, o.Cents, o.Entries)
 }
 
-// State is an entry at one version. Version 0 is an entry that does not exist.
+// State is an entry after some writes. Version counts those of calls, and TopUps those of other programs.
 type State struct {
 	ID      string `json:"id"`
 	Version int64  `json:"VERSION"`
 	Balance int64  `json:"balance"`
 	Sum     int64  `json:"sum"`
 	Label   int64  `json:"label"`
+	TopUps  int64  `json:"topUps"`
 }
+
+// Writes is the state's place in its entry's history. It is 0 for an entry that does not exist.
+func (s State) Writes() int64 { return s.Version + s.TopUps }
 
 // Reply has a state for each entry: the one that the call left, read or was refused on.
 type Reply struct {
@@ -160,7 +181,8 @@ func (c *Call) Doubted() bool {
 	return slices.ContainsFunc(c.Arrivals, func(a Arrival) bool { return a.Outcome == Unknown })
 }
 
-// Move says which call wrote a version. It is an event's payload, and the trace that a transfer leaves in its entries.
+// Move says which call wrote a version. It is an event's payload, and the trace that a transfer or a top-up
+// leaves in its entries. In a trace, Version is the entry's [State.Writes].
 type Move struct {
 	Call    int   `json:"call"`
 	Version int64 `json:"version"`
@@ -185,7 +207,7 @@ type Sending struct {
 // History is the evidence of one run.
 type History struct {
 	Calls []*Call
-	// Stored has the accounts and purses, and Journal the events applied for each account.
+	// Stored has the accounts, purses and wallets, and Journal the events applied for each account.
 	Stored, Journal map[string]Stored
 	Sendings        []Sending
 }

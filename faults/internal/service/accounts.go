@@ -84,7 +84,7 @@ func transfer(ctx context.Context, pair []*account, in input) (history.Reply, er
 		return refuse(ctx, from.State, to.State)
 	}
 	for _, a := range pair {
-		a.Moves = append(a.Moves, history.Move{Call: in.Call, Version: a.Version + 1})
+		a.Moves = append(a.Moves, history.Move{Call: in.Call, Version: a.Writes() + 1})
 	}
 	return answer(ctx, credit(&from.State, -in.Cents, in.Mark), credit(&to.State, in.Cents, in.Mark))
 }

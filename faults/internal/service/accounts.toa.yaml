@@ -7,6 +7,7 @@ entity:
     balance: { type: integer, minimum: 0 }
     sum: { type: integer }
     label: { type: integer }
+    topUps: { type: integer }
     moves: { type: array }
   blank: { balance: 0, sum: 0, label: 0 }
 

@@ -37,6 +37,9 @@ func (s *Service) Send(request Request) history.Result {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), arrivalLimit)
 	defer cancel()
+	if request.Kind.Outside() {
+		return s.topUp(ctx, request.Order)
+	}
 	w := &watcher{request: request, cancel: cancel}
 	reply, err := s.call(context.WithValue(ctx, watcherKey{}, w), request.Order, request.Apart)
 	result := history.Result{Outcome: outcome(err), Reply: reply.Output, Cancelled: errors.Is(err, context.Canceled)}
@@ -71,6 +74,8 @@ func (s *Service) call(ctx context.Context, order history.Order, apart bool) (in
 	switch order.Kind {
 	case history.Once:
 		return s.purses.add(ctx, request.ID, request.Entry, in)
+	case history.Pay:
+		return s.wallets.pay(ctx, request.ID, order.Entries, in)
 	case history.Label:
 		reply, err := accounts.label.Do(ctx, request, in)
 		return inbox.Reply[history.Reply]{Output: history.Reply{States: []history.State{reply.Output}}, Replayed: reply.Replayed}, err

@@ -18,12 +18,13 @@ type Document struct {
 	ID                  string `bson:"_id"`
 	Version             int64  `bson:"VERSION"`
 	Balance, Sum, Label int64
+	TopUps              int64 `bson:"topUps"`
 	Moves               []history.Move
 }
 
-// State leaves out the traces of transfers.
+// State leaves out the traces.
 func (d Document) State() history.State {
-	return history.State{ID: d.ID, Version: d.Version, Balance: d.Balance, Sum: d.Sum, Label: d.Label}
+	return history.State{ID: d.ID, Version: d.Version, Balance: d.Balance, Sum: d.Sum, Label: d.Label, TopUps: d.TopUps}
 }
 
 // purses is the part of the bank that has its own MongoDB code.

@@ -25,6 +25,7 @@ const (
 	Database = "faults"
 	Accounts = "bank_accounts"
 	Purses   = "purses"
+	Wallets  = "wallets"
 	Journal  = "bank_journal"
 )
 
@@ -61,6 +62,7 @@ type Service struct {
 
 	accounts, apart *accounts
 	purses          *purses
+	wallets         *wallets
 	door            door
 }
 
@@ -91,6 +93,10 @@ func Start(ctx context.Context, config Config) (*Service, error) {
 	}
 	s.purses.box, err = inbox.Open(ctx, s.purses.collection, inbox.Config{Logger: log, Retention: 24 * time.Hour})
 	if err := errors.Join(err, s.accounts.Start(ctx), s.apart.Start(ctx)); err != nil {
+		return nil, err
+	}
+	s.wallets = &wallets{box: s.purses.box}
+	if s.wallets.tracked, err = inbox.Track[Wallet](ctx, s.wallets.box, db.Collection(Wallets)); err != nil {
 		return nil, err
 	}
 	if config.Broker != "" {

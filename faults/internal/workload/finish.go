@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -41,7 +42,11 @@ func (w *Workload) Finish(ctx context.Context) (_ *history.History, err error) {
 	if err := w.drain(ctx, h); err != nil {
 		return nil, err
 	}
-	h.Stored, err = w.cluster.Stored(ctx, service.Accounts, service.Purses)
+	if h.Stored, err = w.cluster.Stored(ctx, service.Accounts, service.Purses); err != nil {
+		return nil, err
+	}
+	wallets, err := w.cluster.StoredWallets(ctx)
+	maps.Copy(h.Stored, wallets)
 	h.Sendings = w.cluster.Provider.Seen()
 	return h, err
 }

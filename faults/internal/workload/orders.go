@@ -2,6 +2,7 @@ package workload
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,12 +15,16 @@ const (
 	quietAccounts = 1000
 	quietPurses   = 300
 	hotAccounts   = 3
+	quietWallets  = 300
+	// hotWallets is the fewest with which two payments can each read what the other writes, and write nothing in common.
+	hotWallets = 4
 	// hotSpell is how many calls of any kind pass before other entries become the hot ones.
 	// The checker's memory grows with the square of one entry's history.
 	hotSpell = 10_000
 
-	pursePrefix = "purse-"
-	ownPrefix   = "own-"
+	pursePrefix  = "purse-"
+	walletPrefix = "wallet-"
+	ownPrefix    = "own-"
 )
 
 // A crowd is clients that make the same sort of call. Each has its own, so that slow calls do not crowd out quick ones.
@@ -52,6 +57,12 @@ func crowds(extra int) []crowd {
 		{clients: 4, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 10_000)) }},
 		{clients: 1, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.hot()) }},
 		{clients: 2, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Unkeyed, d.name("subscriber-", 50)) }},
+		{clients: 8, twins: 20, pause: pause, order: func(d dice) history.Order { return d.pay(d.quietWallet) }},
+		{clients: 9, twins: 20, order: func(d dice) history.Order { return d.pay(d.hotWallet) }},
+		{clients: 1, pause: pause, order: func(d dice) history.Order { return d.topUp(history.TopUp, d.quiet()) }},
+		{clients: 1, pause: pause, order: func(d dice) history.Order { return d.topUp(history.TopUp, d.hot()) }},
+		{clients: 1, pause: pause, order: func(d dice) history.Order { return d.topUp(history.TopUpWallet, d.quietWallet()) }},
+		{clients: 1, pause: pause, order: func(d dice) history.Order { return d.topUp(history.TopUpWallet, d.hotWallet()) }},
 	}
 }
 
@@ -68,6 +79,20 @@ func (d dice) own() string { return d.name(ownPrefix+d.client+"-", ownAccounts) 
 func (d dice) quiet() string { return d.name("quiet-", quietAccounts) }
 
 func (d dice) hot() string { return d.name("hot-"+d.spell+"-", hotAccounts) }
+
+func (d dice) quietWallet() string { return d.name(walletPrefix, quietWallets) }
+
+func (d dice) hotWallet() string { return d.name(walletPrefix+"hot-"+d.spell+"-", hotWallets) }
+
+// distinct draws n different entries.
+func distinct(n int, pick func() string) (entries []string) {
+	for len(entries) < n {
+		if entry := pick(); !slices.Contains(entries, entry) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
 
 // add keeps balances near zero, where a call's own write is often what would make its twin refuse.
 func (d dice) add(kind history.Kind, entry string) history.Order {
@@ -96,11 +121,16 @@ func (d dice) onAccounts(pick func() string) history.Order {
 	case roll < 95:
 		return history.Order{Kind: history.Open, Cents: d.Int64N(100)}
 	}
-	other := pick()
-	for other == entry {
-		other = pick()
-	}
-	return history.Order{Kind: history.Transfer, Entries: []string{entry, other}, Cents: 1 + d.Int64N(40)}
+	return history.Order{Kind: history.Transfer, Entries: distinct(2, pick), Cents: 1 + d.Int64N(40)}
+}
+
+func (d dice) pay(pick func() string) history.Order {
+	return history.Order{Kind: history.Pay, Entries: distinct(3, pick), Cents: 1 + d.Int64N(40)}
+}
+
+// topUp is small enough that refusals stay common.
+func (d dice) topUp(kind history.Kind, entry string) history.Order {
+	return history.Order{Kind: kind, Entries: []string{entry}, Cents: 1 + d.Int64N(20)}
 }
 
 func (d dice) chain() history.Order {
@@ -109,6 +139,10 @@ func (d dice) chain() history.Order {
 
 // probe is a write that its entry cannot refuse.
 func probe(entry string) history.Order {
+	if strings.HasPrefix(entry, walletPrefix) {
+		// Any wallet can pay nothing. The payer and the guarantor belong to this entry's probes alone.
+		return history.Order{Kind: history.Pay, Entries: []string{entry + "-payer", entry, entry + "-guarantor"}}
+	}
 	order := history.Order{Kind: history.Add, Entries: []string{entry}, Cents: 1}
 	if strings.HasPrefix(entry, pursePrefix) {
 		order.Kind = history.Once

@@ -25,7 +25,7 @@ type Watch struct {
 }
 
 // Watch follows the entries that have a call under way, and so may be held by a
-// transaction. It sends a probe to each, but anybody's new write shows that an entry is free.
+// transaction. It sends a probe to each, but any call's new write shows that an entry is free.
 func (w *Workload) Watch(ctx context.Context) *Watch {
 	watch := &Watch{workload: w, since: w.Elapsed(), waiting: map[string]bool{}}
 	w.mu.Lock()
@@ -62,10 +62,12 @@ func (w *Watch) Waiting() []string {
 
 // note runs under the workload's lock.
 func (w *Watch) note(call *history.Call, arrival history.Arrival) {
-	if w == nil || arrival.Outcome != history.Answered || arrival.Began < w.since || call.Kind == history.Observe || call.Kind == history.Chain {
+	if w == nil || arrival.Outcome != history.Answered || arrival.Began < w.since || call.Kind == history.Chain || call.Kind.Outside() {
 		return
 	}
-	for _, entry := range call.Entries {
-		delete(w.waiting, entry)
+	for place, entry := range call.Entries {
+		if call.Changes(place) {
+			delete(w.waiting, entry)
+		}
 	}
 }
