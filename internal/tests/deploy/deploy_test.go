@@ -17,9 +17,11 @@ import (
 var otherThan = map[string]string{released: current, current: released}
 
 func TestCallsSentToBothVersionsTakeEffectOnce(t *testing.T) {
+	t.Parallel()
 	const callers, callsEach, quietEntries = 12, 40, 30
 	for relaying := range otherThan {
 		t.Run("the "+relaying+" version relays the events", func(t *testing.T) {
+			t.Parallel()
 			d := newDeployment(t)
 			both := []*instance{d.start(released, server.URI, relaying == released), d.start(current, server.URI, relaying == current)}
 
@@ -57,10 +59,12 @@ func TestCallsSentToBothVersionsTakeEffectOnce(t *testing.T) {
 }
 
 func TestNeitherVersionStarvesOnAHotEntry(t *testing.T) {
+	t.Parallel()
 	// The least share is the one that the benchmark asks for among instances of one version.
 	const callersEach, leastShare = 8, 0.1
 	for operation, total := range map[string]int64{deposit: 1500, pay: 600} {
 		t.Run(operation, func(t *testing.T) {
+			t.Parallel()
 			d := newDeployment(t)
 			both := []*instance{d.start(released, server.URI, true), d.start(current, server.URI, true)}
 
