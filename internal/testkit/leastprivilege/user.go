@@ -21,8 +21,8 @@ const documented = "tea_pots"
 // collections are those of the components and boxes in the tests. A test with a new one fails until it is here.
 var collections = []string{
 	documented, "billing_accounts", "default_accounts", "default_echo", "default_notes", "default_plain", "default_pots", "default_things", "invoices",
-	"ledger_accounts", "ledger_journal", "ledger_reversals", "orders", "pots", "tea_faulty", "tea_journal", "tea_notes", "tea_one",
-	"tea_orders", "tea_paying", "tea_shop", "tea_slow", "tea_sound", "tea_till", "tea_totals", "tea_two",
+	"ledger_accounts", "ledger_journal", "ledger_reversals", "orders", "pots", "replies", "shows", "tea_faulty", "tea_journal", "tea_notes", "tea_one",
+	"tea_orders", "tea_paying", "tea_shop", "tea_slow", "tea_sound", "tea_till", "tea_totals", "tea_two", "wallets",
 }
 
 type resource struct {
