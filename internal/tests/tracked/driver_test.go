@@ -1,6 +1,7 @@
 package tracked_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -15,6 +16,51 @@ import (
 // increment adds to a balance with the driver.
 func (s *shop) increment(ctx context.Context, id string, cents int64) error {
 	return errorOf(s.plain.UpdateByID(ctx, id, bson.M{"$inc": bson.M{"balance": cents}}))
+}
+
+func TestTheDriverAndTrackedDocumentsCommitTogether(t *testing.T) {
+	t.Parallel()
+	for name, callback := range map[string]func(context.Context, *shop) error{
+		"the driver first": func(ctx context.Context, s *shop) error {
+			return errors.Join(s.increment(ctx, "a", 1), s.deposit(ctx, "b", 1))
+		},
+		"the driver last": func(ctx context.Context, s *shop) error {
+			return errors.Join(s.deposit(ctx, "b", 1), s.increment(ctx, "a", 1))
+		},
+		"the driver between a read and its change": func(ctx context.Context, s *shop) error {
+			b := must(s.accounts.Get(ctx, "b"))
+			err := s.increment(ctx, "a", 1)
+			b.Balance++
+			return err
+		},
+		"the driver changes a document that was only read": func(ctx context.Context, s *shop) error {
+			a := must(s.accounts.Get(ctx, "a"))
+			return errors.Join(errorOf(s.plain.UpdateByID(ctx, "a", bson.M{"$set": bson.M{"balance": a.Balance + 1}})), s.deposit(ctx, "b", 1))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const calls = 24
+			s := newShop(t, Account{ID: "a"}, Account{ID: "b"})
+			instances := []*shop{s, s.another()}
+			// A third of the calls refuse, and a third keep both documents busy with tracked changes alone.
+			errs := together(calls, func(i int) error {
+				s := instances[i%2]
+				return s.try(func(ctx context.Context) error {
+					switch i % 3 {
+					case 0:
+						return cmp.Or(callback(ctx, s), errRefused)
+					case 1:
+						return errors.Join(s.deposit(ctx, "a", 1), s.deposit(ctx, "b", 1))
+					}
+					return callback(ctx, s)
+				})
+			})
+			const committed = calls * 2 / 3
+			require.Equal(t, committed, succeeded(t, errs, errRefused))
+			require.Equal(t, []int64{committed, committed}, []int64{s.balance("a"), s.balance("b")})
+			require.Equal(t, committed, s.records())
+		})
+	}
 }
 
 func TestTrackedReadsSeeWhatTheDriverWroteInTheCall(t *testing.T) {

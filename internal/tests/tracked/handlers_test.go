@@ -36,6 +36,22 @@ func TestAManifestHandlerCommitsTrackedDocumentsWithItsEntry(t *testing.T) {
 	require.Zero(t, b.stored("a").Balance+b.stored("b").Balance)
 }
 
+// The operation is not declared, so it has the default of `concurrency: none`.
+func TestQuickHandlersOnOneInstanceDoNotRaceOverATrackedDocument(t *testing.T) {
+	t.Parallel()
+	const calls, rounds = 20, 10
+	s := newShop(t, Account{ID: "fees"})
+	component := newBank(t, s.db, true).component()
+	open := operation.Transition(component, "open", func(ctx context.Context, _ *Account, _ struct{}) (bool, error) {
+		return true, s.deposit(ctx, "fees", 1)
+	})
+	eventtest.Start(t, component)
+	for range rounds {
+		allSucceed(t, together(calls, func(int) error { return errorOf(open.Call(t.Context(), operation.Request{}, struct{}{})) }))
+	}
+	require.EqualValues(t, calls*rounds, s.balance("fees"))
+}
+
 // Each call holds the entry that the other kind of call wants as a tracked document.
 func TestHandlersThatTrackEachOthersEntriesFinish(t *testing.T) {
 	t.Parallel()

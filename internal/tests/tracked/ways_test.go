@@ -58,7 +58,10 @@ var ways = map[string]bool{"manifest": true, "tracked": false}
 // bothWays runs a test on each kind of bank.
 func bothWays(t *testing.T, name string, test func(*testing.T, *bank)) {
 	for way, byManifest := range ways {
-		t.Run(name+"/"+way, func(t *testing.T) { test(t, newBank(t, oncetest.Database(t), byManifest)) })
+		t.Run(name+"/"+way, func(t *testing.T) {
+			t.Parallel()
+			test(t, newBank(t, oncetest.Database(t), byManifest))
+		})
 	}
 }
 
