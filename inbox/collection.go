@@ -224,7 +224,7 @@ func (c *Collection[T]) open(ctx context.Context, documents *call.Documents, key
 func (c *Collection[T]) typed(document call.Document) (*tracked[T], error) {
 	t, same := document.(*tracked[T])
 	if !same {
-		return nil, fmt.Errorf("the call has this document of %s as another type already; use one type for a document within a call", c.name)
+		return nil, fmt.Errorf("%w: the call has this document of %s as another type already; use one type for a document within a call", ErrInvalidEntity, c.name)
 	}
 	if t.detached {
 		return t, t.Load(t.stored)

@@ -1,9 +1,11 @@
 package inbox
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"reflect"
+	"sync"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -28,6 +30,8 @@ func WithEncoding(registry *bson.Registry, options *options.BSONOptions) TrackOp
 type encoding struct {
 	registry *bson.Registry
 	options  options.BSONOptions
+	// A new encoder or reader allocates several times what a small document takes.
+	encoders, readers sync.Pool
 }
 
 func newEncoding(registry *bson.Registry, stated *options.BSONOptions) *encoding {
@@ -50,12 +54,31 @@ func encodingOf(collection *mongo.Collection) (*encoding, error) {
 	return newEncoding((*bson.Registry)(registry.UnsafePointer()), (*options.BSONOptions)(stated.UnsafePointer())), nil
 }
 
+type pooledEncoder struct {
+	*bson.Encoder
+	buffer bytes.Buffer
+}
+
 func (e *encoding) encode(value any) (bson.Raw, error) {
 	if raw, isRaw := value.([]byte); isRaw {
 		value = bson.Raw(raw)
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, 128))
-	encoder := bson.NewEncoder(bson.NewDocumentWriter(buffer))
+	encoder, pooled := e.encoders.Get().(*pooledEncoder)
+	if !pooled {
+		encoder = e.newEncoder()
+	}
+	if err := encoder.Encode(value); err != nil {
+		return nil, err // the encoder is in the middle of a document, so it is dropped
+	}
+	doc := bytes.Clone(encoder.buffer.Bytes())
+	encoder.buffer.Reset()
+	e.encoders.Put(encoder)
+	return doc, nil
+}
+
+func (e *encoding) newEncoder() *pooledEncoder {
+	encoder := new(pooledEncoder)
+	encoder.Encoder = bson.NewEncoder(bson.NewDocumentWriter(&encoder.buffer))
 	if e.registry != nil {
 		encoder.SetRegistry(e.registry)
 	}
@@ -69,8 +92,7 @@ func (e *encoding) encode(value any) (bson.Raw, error) {
 	when(o.OmitZeroStruct, encoder.OmitZeroStruct)
 	when(o.StringifyMapKeysWithFmt, encoder.StringifyMapKeysWithFmt)
 	when(o.UseJSONStructTags, encoder.UseJSONStructTags)
-	err := encoder.Encode(value)
-	return buffer.Bytes(), err
+	return encoder
 }
 
 // encodeID converts a value as the driver would in the filter {_id: id}.
@@ -81,7 +103,13 @@ func (e *encoding) encodeID(id any) (bson.RawValue, error) {
 
 // decode sets the fields of target that doc has, and leaves the others.
 func (e *encoding) decode(doc bson.Raw, target any) error {
-	decoder := bson.NewDecoder(bson.NewDocumentReader(bytes.NewReader(doc)))
+	reader, pooled := e.readers.Get().(*bufio.Reader)
+	if !pooled {
+		reader = bufio.NewReader(nil)
+	}
+	defer e.readers.Put(reader)
+	reader.Reset(bytes.NewReader(doc))
+	decoder := bson.NewDecoder(bson.NewDocumentReader(reader))
 	if e.registry != nil {
 		decoder.SetRegistry(e.registry)
 	}

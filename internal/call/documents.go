@@ -145,7 +145,7 @@ func (d *Documents) checkNew(keys []store.Key) error {
 	count := 0
 	for _, key := range keys {
 		if opened, listed := d.open[key]; listed && opened == nil {
-			return fmt.Errorf("the call has this document of %s as its entity already; change it there", key.Namespace)
+			return fmt.Errorf("%w: the call has this document of %s as its entity already; change it there", ErrInvalidEntity, key.Namespace)
 		} else if !listed {
 			count++
 		}

@@ -32,6 +32,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/oncebox/oncebox/internal/store"
@@ -61,6 +62,7 @@ type Engine struct {
 	tasks    *store.Tasks
 
 	reads, snapshots *reader
+	duplicates       atomic.Int32
 
 	// mu guards the fields below, and the entries, states and units that they lead to.
 	mu sync.Mutex

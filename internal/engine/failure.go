@@ -11,8 +11,8 @@ import (
 const (
 	// maxRetrying bounds the open transactions of groups that have failed.
 	maxRetrying = 8
-	// patientConflicts is how many conflicts a group waits out whole. A rival's
-	// transaction mostly ends by then, and halving sooner would multiply the transactions of a busy server.
+	// patientConflicts is how many conflicts a group waits out before it takes the
+	// document for held. The transaction of a healthy rival has ended by then.
 	patientConflicts = 3
 )
 
@@ -41,7 +41,7 @@ func (e *Engine) retry(g *group, err error) {
 func (e *Engine) react(ctx context.Context, g *group, err error) bool {
 	e.observer.Retry("group")
 	verified := g.suspect
-	g.suspect, g.locked = true, nil
+	g.suspect = true
 	switch {
 	case errors.Is(err, store.ErrWriteConflict):
 		return e.reactToConflict(ctx, g, err)

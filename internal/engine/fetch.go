@@ -41,13 +41,13 @@ func (c *call) fetch(ctx context.Context, uses []*use, withRecord bool) error {
 		}
 		u.fetched = true
 	}
-	if len(unread) == 0 && !withRecord {
-		return nil
+	if len(unread) > 0 || withRecord {
+		if _, err := c.readDurable(ctx, c.engine.reads, unread, withRecord); err != nil || c.outcome.Duplicate != nil {
+			return err
+		}
 	}
-	if _, err := c.readDurable(ctx, c.engine.reads, unread, withRecord); err != nil || c.outcome.Duplicate != nil {
-		return err
-	}
-	return c.reserve(ctx, unread)
+	// The first reservation may have been a guess.
+	return c.reserve(ctx, uses)
 }
 
 // isBusy reports whether a read of the document would be of no use, because the
@@ -116,8 +116,8 @@ func (c *call) acquire(ctx context.Context, uses []*use, lock bool) error {
 			return err
 		}
 	}
-	if slices.ContainsFunc(uses, func(u *use) bool { return u.entry.turn.holder != c }) {
-		c.yieldTurns() // so that all are taken in order
+	if slices.ContainsFunc(uses, func(u *use) bool { return u.entry.turn.holder != c && u.entry.turn.holder != nil }) {
+		c.yieldTurns() // it will have to wait, and may do so only in order
 	}
 	return c.takeTurns(ctx, entriesOf(uses))
 }

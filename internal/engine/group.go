@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,15 +13,17 @@ import (
 	"github.com/oncebox/oncebox/internal/store"
 )
 
-// readFirstFrom is the number of changed documents from which one read of them
-// all costs the server less than a comparison in each write.
+// readFirstFrom is the number of documents in one collection from which one read of them
+// all costs the server less than a comparison in each write. Never reading first loses a third at 64 callers.
 const readFirstFrom = 8
 
 // group is units that share a transaction, in the order in which they were queued.
 type group struct {
 	units []*unit
-	// locked has the documents that the transaction has locked.
+	// locked is the keys of the round that made its first attempt, if one did.
 	locked map[store.Key]bool
+	// verified has the documents that the transaction has read already.
+	verified store.Documents
 
 	// suspect means that an attempt has failed, so the next reads everything first to find the cause.
 	suspect bool
@@ -105,14 +108,21 @@ func (e *Engine) transact(ctx context.Context, tx store.Transaction, g *group, b
 // unit read: by a read before the writes, by its own write, or by a read after them.
 // A read can tell which unit is stale, while a write can only fail the whole group.
 func (e *Engine) write(ctx context.Context, tx store.Transaction, g *group, began uint64) error {
+	defer func() { g.verified = nil }() // it holds only within this transaction
 	verified, err := readInto(ctx, tx, g.toReadFirst())
 	if err != nil {
 		return err
 	}
+	if verified == nil {
+		verified = g.verified
+	} else {
+		maps.Copy(verified, g.verified)
+	}
 	if len(verified) > 0 {
-		if e.dropStale(g, verified, began); len(g.units) == 0 {
-			return errEmpty
-		}
+		e.dropStale(g, verified, began)
+	}
+	if len(g.units) == 0 {
+		return errEmpty
 	}
 	p, err := e.plan(ctx, g, verified)
 	if err != nil {
@@ -125,28 +135,38 @@ func (e *Engine) write(ctx context.Context, tx store.Transaction, g *group, bega
 }
 
 // toReadFirst returns the keys to read before the writes.
-func (g *group) toReadFirst() []store.Key {
-	var keys []store.Key
-	large := false
+func (g *group) toReadFirst() (chosen []store.Key) {
+	keys := map[store.Namespace][]store.Key{}
+	everything := g.suspect
 	for _, u := range g.units {
 		for _, a := range u.accesses {
+			key := a.entry.key
+			if _, read := g.verified[key]; read {
+				continue
+			}
 			// An insert needs no read, since it fails if the document exists.
 			if g.suspect || a.before.doc != nil || a.after == nil {
-				keys = append(keys, a.entry.key)
+				keys[key.Namespace] = append(keys[key.Namespace], key)
 			}
-			large = large || len(a.before.doc) > store.MaxCompared || a.after != nil && a.before.doc != nil && len(a.after.doc) > store.MaxCompared
+			everything = everything || a.tooLargeToCompare()
 		}
 		for _, write := range u.writes {
 			if g.suspect && write.Verb == store.VerbInsert {
-				keys = append(keys, store.StoredKey(write.Namespace, write.Doc))
+				keys[write.Namespace] = append(keys[write.Namespace], store.StoredKey(write.Namespace, write.Doc))
 			}
 		}
 	}
-	// Locks end with the next command. If that were a read, a rival could slip in before the write.
-	if keys = distinct(keys); g.suspect || large || g.locked == nil && len(keys) >= readFirstFrom {
-		return keys
+	for _, keys := range keys {
+		// Locks end with the next command. If that were a read, a rival could slip in before the write.
+		if keys = distinct(keys); everything || g.locked == nil && len(keys) >= readFirstFrom {
+			chosen = append(chosen, keys...)
+		}
 	}
-	return nil
+	return chosen
+}
+
+func (a access) tooLargeToCompare() bool {
+	return len(a.before.doc) > store.MaxCompared || a.before.doc != nil && a.after != nil && len(a.after.doc) > store.MaxCompared
 }
 
 // readInto returns an entry for every key, which is nil for a missing document.
@@ -158,12 +178,16 @@ func readInto(ctx context.Context, tx store.Transaction, keys []store.Key) (stor
 	if err != nil {
 		return nil, err
 	}
+	markMissing(docs, keys)
+	return docs, nil
+}
+
+func markMissing(docs store.Documents, keys []store.Key) {
 	for _, key := range keys {
-		if docs[key] == nil {
+		if _, found := docs[key]; !found {
 			docs[key] = nil
 		}
 	}
-	return docs, nil
 }
 
 // dropStale plays the units in order over the stored documents, and fails those that read something else.
@@ -184,6 +208,9 @@ func (e *Engine) dropStale(g *group, stored store.Documents, began uint64) {
 			if known && !bytes.Equal(doc, a.before.doc) {
 				if doc, read := stored[a.entry.key]; read {
 					e.learn(a.entry, doc, began)
+				}
+				if _, locked := g.locked[a.entry.key]; locked && g.suspect && e.locks.contended(a.entry.key) {
+					e.locks.overtaken, g.locked = e.locks.overtaken.again(), nil
 				}
 				e.locks.noteLoss(a.entry.key)
 				err = errStale

@@ -12,7 +12,7 @@ import (
 const (
 	// memoryLimit bounds the bytes of the documents that calls have reserved and
 	// units have queued. The heap holds a few copies of each: raw, decoded and changed.
-	memoryLimit = 32 << 20
+	memoryLimit = 16 << 20
 	// smallCall reserves nothing and never waits. The limit on concurrent calls bounds such calls.
 	smallCall = 1 << 10
 	// largeCall is the most that a call reserves, so that it need not wait for all others to end.

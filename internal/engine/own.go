@@ -185,13 +185,16 @@ func (a *Attempt) finishOwn(ctx context.Context, work *Work, result error) (reru
 	if a.own = a.lent; tx == nil {
 		return a.afterFailure(ctx, a.failure)
 	}
-	err = cmp.Or(a.failure, tx.Classify(result))
+	// A read that finds the transaction gone only follows from the command that ended it, whose error the body has.
+	if err = tx.Classify(result); a.failure != nil && (err == nil || !errors.Is(a.failure, store.ErrTransactionGone)) {
+		err = a.failure
+	}
 	if err != nil || work == nil {
 		a.abort(ctx, errors.Join(result, a.failure))
 	} else if err = a.commitOwn(ctx, work); err == nil {
 		return false, nil
 	}
-	if a.vanished++; !errors.Is(err, store.ErrTransactionGone) {
+	if a.vanished++; !errors.Is(err, store.ErrTransactionGone) || errors.Is(err, store.ErrWriteConflict) {
 		a.vanished = 0
 	}
 	switch {

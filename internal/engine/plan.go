@@ -150,6 +150,14 @@ func trueFirst(a, b bool) int {
 	return 1
 }
 
+func (p *plan) writesAll(keys []store.Key) bool {
+	written := map[store.Key]bool{}
+	for _, d := range p.documents {
+		written[d.key] = d.written
+	}
+	return !slices.ContainsFunc(keys, func(key store.Key) bool { return !written[key] })
+}
+
 // markers prevents write skew. A read conflicts with nothing, and a document that
 // was only read must not be touched. But under snapshot isolation every cycle has
 // two transactions in a row that each only read something, where the second writes

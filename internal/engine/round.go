@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,7 +17,14 @@ var errRecorded = fmt.Errorf("%w: the inbox has the call", store.ErrMismatch)
 
 // lockRound is one lock on contended documents, and the calls that run under it.
 type lockRound struct {
-	keys    map[store.Key]bool
+	// keys has its documents. It locks those that are true here, and only reads the others.
+	keys map[store.Key]bool
+	// wide means that it takes all documents of its calls, and not only the contended ones.
+	wide bool
+	// keeps means that it should commit the transaction that has the locks. That leaves
+	// rivals no moment to slip in, but the locks then show in change streams.
+	keeps bool
+
 	entries []*entry
 	calls   []*call
 	// running counts the calls that have neither queued their work nor left. idle is closed when there are none.
@@ -33,13 +41,21 @@ func (c *call) leaveLock() {
 	}
 }
 
-// round locks documents, lets their calls run, and commits what those queue. It returns only an error of the lock.
-func (e *Engine) round(ctx context.Context, keys []store.Key) error {
-	r := &lockRound{keys: make(map[store.Key]bool, len(keys)), idle: make(chan struct{})}
-	for _, key := range keys {
-		r.keys[key] = true
+func (r *lockRound) takes(w wanted) bool { return w.contended || r.wide }
+
+// sortedKeys returns the keys to lock, or those only to read.
+func (r *lockRound) sortedKeys(locked bool) (keys []store.Key) {
+	for key, locks := range r.keys {
+		if locks == locked {
+			keys = append(keys, key)
+		}
 	}
-	tx, stored, err := e.lock(ctx, r, keys)
+	return distinct(keys)
+}
+
+// round locks documents, lets their calls run, and commits what those queue. It returns only an error of the lock.
+func (e *Engine) round(ctx context.Context, r *lockRound) error {
+	tx, stored, err := e.lock(ctx, r)
 	if err != nil {
 		if !errors.Is(err, store.ErrWriteConflict) {
 			e.dismiss(r)
@@ -54,37 +70,60 @@ func (e *Engine) round(ctx context.Context, keys []store.Key) error {
 		tx.Abort(ctx, nil)
 		return nil
 	}
-	tx.Unlock()
+	if e.canKeep(ctx, r, g, stored, began) {
+		g.verified = stored
+	} else {
+		tx.Unlock()
+	}
 	if err := e.land(g, began, e.transact(ctx, tx, g, began)); err != nil {
+		e.mu.Lock()
+		e.locks.widened = time.Now()
+		e.mu.Unlock()
 		e.retry(g, err)
 	}
-	_ = locked
+	// The rivals have more calls waiting by now than this process has, so they go first.
+	// Without this pause, rounds are smaller and a quarter is lost on a hot document.
+	time.Sleep(min(2*time.Since(locked), heldAfter))
 	return nil
+}
+
+// canKeep reports whether the group may commit in the transaction that has the
+// locks. It must write every locked document, since one that is only read must not be touched.
+func (e *Engine) canKeep(ctx context.Context, r *lockRound, g *group, stored store.Documents, began uint64) bool {
+	locked := slices.DeleteFunc(r.sortedKeys(true), func(key store.Key) bool { return stored[key] == nil })
+	if len(locked) == 0 || !r.keeps {
+		return len(locked) == 0
+	}
+	e.dropStale(g, stored, began)
+	p, err := e.plan(ctx, g, stored)
+	return err == nil && p.writesAll(locked)
 }
 
 // lock also reads the records of the waiting calls. A duplicate that another
 // process has committed meanwhile would otherwise fail the whole round.
-func (e *Engine) lock(ctx context.Context, r *lockRound, keys []store.Key) (store.Transaction, store.Documents, error) {
-	tx, err := e.store.Begin(ctx, nil)
-	if err != nil {
+func (e *Engine) lock(ctx context.Context, r *lockRound) (tx store.Transaction, stored store.Documents, err error) {
+	locked, read := r.sortedKeys(true), r.sortedKeys(false)
+	if tx, err = e.store.Begin(ctx, read); err != nil {
 		return nil, nil, err
 	}
-	stored, err := tx.Lock(ctx, keys)
-	if err == nil {
-		var records store.Documents
-		records, err = readInto(ctx, tx, e.recordsOfWaiting(r))
-		for key, record := range records {
-			stored[key] = record
-		}
+	var others store.Documents
+	if stored, err = tx.Lock(ctx, locked); err == nil {
+		others, err = readInto(ctx, tx, distinct(append(read, e.recordsOfWaiting(r)...)))
 	}
 	if err != nil {
 		tx.Abort(ctx, err)
+		return nil, nil, err
 	}
-	return tx, stored, err
+	maps.Copy(stored, others)
+	markMissing(stored, locked)
+	return tx, stored, nil
 }
 
 func (r *lockRound) covers(c *call) bool {
-	return !slices.ContainsFunc(c.lockKeys, func(key store.Key) bool { return !r.keys[key] })
+	return !slices.ContainsFunc(c.wanted, func(w wanted) bool {
+		_, has := r.keys[w.key]
+		return r.takes(w) && !has
+	})
 }
 
 func (e *Engine) recordsOfWaiting(r *lockRound) (records []store.Key) {
@@ -95,7 +134,7 @@ func (e *Engine) recordsOfWaiting(r *lockRound) (records []store.Key) {
 			records = append(records, c.Record)
 		}
 	}
-	return distinct(records)
+	return records
 }
 
 // wakeCovered takes the calls that a round serves off the list. It runs under the engine's lock.
@@ -124,6 +163,9 @@ func (e *Engine) open(r *lockRound, stored store.Documents) time.Duration {
 	for key := range r.keys {
 		n := e.retain(key)
 		if n.stored != nil && n.pending == nil && !bytes.Equal(n.stored.doc, stored[key]) {
+			if !e.locks.contended(key) {
+				e.locks.widened = time.Now()
+			}
 			e.locks.noteLoss(key) // rivals are still at work
 		}
 		e.learn(n, stored[key], e.tick())
@@ -132,7 +174,8 @@ func (e *Engine) open(r *lockRound, stored store.Documents) time.Duration {
 	e.wakeCovered(r)
 	allowance := 0
 	for _, c := range r.calls {
-		c.round, c.recorded, allowance = r, stored[c.Record] != nil, max(allowance, c.allowance)
+		record, read := stored[c.Record]
+		c.round, c.recorded, c.unrecorded, allowance = r, record != nil, read && record == nil, max(allowance, c.allowance)
 	}
 	r.running = len(r.calls)
 	return time.Duration(allowance) * turnTick

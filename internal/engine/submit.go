@@ -62,6 +62,10 @@ func (c *call) submit(ctx context.Context, work *Work) error {
 	if err != nil {
 		return err
 	}
+	for _, u := range c.read {
+		_, changed := d.changes[u]
+		u.onlyRead = !changed
+	}
 	for {
 		u, err := c.enqueueInTurn(ctx, d)
 		if err == nil {

@@ -20,6 +20,10 @@ const routedKillWait = 100 * time.Millisecond
 // endAbandoned ends a transaction that this process gave up on. The session is
 // also listed as abandoned, so that others can end it if this process cannot.
 func (s *sessions) endAbandoned(ctx context.Context, open *transaction, id bson.Binary) {
+	namespaces := []store.Namespace{store.NamespaceOf(s.store.db.Name(), SessionsCollection)}
+	if s.store.Sharded() {
+		namespaces = open.namespaces
+	}
 	var backoff store.Backoff
 	for killed := false; ; {
 		err := Bounded(ctx, 0, func(ctx context.Context) error {
@@ -29,7 +33,7 @@ func (s *sessions) endAbandoned(ctx context.Context, open *transaction, id bson.
 				}
 				killed = true
 			}
-			if err := s.fence(mongo.NewSessionContext(ctx, open.session), open); Temporary(err) {
+			if err := s.fence(mongo.NewSessionContext(ctx, open.session), namespaces, open.session); Temporary(err) {
 				return err
 			}
 			// After a commit has timed out the driver sends no more aborts, so the fence is ended from outside too.
@@ -60,18 +64,15 @@ func (s *sessions) killOwn(ctx context.Context, id bson.Binary) error {
 
 // fence runs later transactions on the session. A server that has seen one ends
 // the abandoned transaction, and refuses any command of it that is still on its way.
-func (s *sessions) fence(ctx context.Context, open *transaction) error {
-	namespaces := []store.Namespace{store.NamespaceOf(s.store.db.Name(), SessionsCollection)}
-	if s.store.Sharded() {
-		namespaces = open.namespaces // a read with no filter goes to each of their shards
-	}
-	_ = open.session.AbortTransaction(ctx) // fails only if the driver has none running
+// Each reads a collection with no filter, which goes to all its shards.
+func (s *sessions) fence(ctx context.Context, namespaces []store.Namespace, session *mongo.Session) error {
+	_ = session.AbortTransaction(ctx) // fails only if the driver has none running
 	for _, namespace := range namespaces {
-		if err := open.session.StartTransaction(s.store.transactionOptions()); err != nil {
+		if err := session.StartTransaction(s.store.transactionOptions()); err != nil {
 			return err
 		}
 		_, err := s.store.Collection(namespace).Find(ctx, bson.D{}, options.Find().SetLimit(1).SetProjection(bson.D{{Key: "_id", Value: 1}}))
-		if err := errors.Join(err, open.session.AbortTransaction(ctx)); err != nil {
+		if err := errors.Join(err, session.AbortTransaction(ctx)); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ const (
 	codeCommandNotFound     = 59
 	codeWriteConflict       = 112
 	codeCommandNotSupported = 115
+	codeValidationFailed    = 121
 	codeQueryPlanKilled     = 175
 	codeCursorKilled        = 237
 	codeNoSuchTransaction   = 251

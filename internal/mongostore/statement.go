@@ -23,7 +23,8 @@ type statement struct {
 	upsert      bool
 }
 
-func statementOf(w store.Write) statement {
+// statementOf translates a write, which also undoes the document's lock if it has one.
+func statementOf(w store.Write, lock lockKind) statement {
 	s := statement{namespace: w.Namespace, verb: "update", filter: w.Filter, doc: w.Doc}
 	switch w.Verb {
 	case store.VerbInsert:
@@ -37,7 +38,10 @@ func statementOf(w store.Write) statement {
 	case store.VerbUpdate:
 		if w.Filter == nil {
 			edits, exact := document.Edits(w.Before, w.Doc)
-			if s.filter = filterOf(w, edits); exact {
+			if s.filter = filterOf(w, edits); lock == byField {
+				edits = append(edits, document.Edit{Path: lockField})
+			}
+			if exact && lock != byOrder {
 				s.doc = operatorsOf(edits)
 			}
 		}

@@ -42,6 +42,7 @@ type Store struct {
 
 	databases sync.Map // name to *mongo.Database
 	created   sync.Map // store.Namespace of each collection that Ensure has seen to
+	strict    sync.Map // store.Namespace of each collection whose validator has refused a lock
 	rules     sync.Map // store.Namespace to *cachedRules
 }
 

@@ -23,8 +23,13 @@ type transaction struct {
 	election bson.ObjectID
 	// sent is set once the server may have heard of the transaction, and wrote once that may hold a document.
 	sent, wrote bool
-	// unlocked means that the next command must start a new transaction.
-	unlocked bool
+	// unlocked means that the next command must start a new transaction, and restarted that one has.
+	unlocked, restarted bool
+	// locks are those that its writes have yet to undo, and lockedIn the collections in which it took any.
+	locks    map[store.Key]lockKind
+	lockedIn []store.Namespace
+	// gate is the transaction that guards this one's locks, or nil.
+	gate store.Transaction
 	// namespaces are those that it may have written to, as far as the store knows.
 	namespaces []store.Namespace
 }
@@ -91,17 +96,12 @@ func (t *transaction) willWrite(ctx context.Context, namespace store.Namespace) 
 }
 
 // Unlock implements [store.Transaction].
-func (t *transaction) Unlock() { t.unlocked = true }
+func (t *transaction) Unlock() { t.unlocked, t.locks = true, nil }
 
-// restart sends nothing on a replica set. The server ends a session's transaction
-// when it sees the next one, so the locks last until the very command that needs them.
+// restart sends nothing. A server ends a session's transaction when it sees the
+// next one, so the locks last until the very command that needs them.
 func (t *transaction) restart(ctx context.Context) error {
-	if t.store.Sharded() { // where the next transaction might not reach every shard of this one
-		if err := t.sendAbort(ctx); err != nil {
-			return err
-		}
-	}
-	t.unlocked = false
+	t.unlocked, t.restarted = false, true
 	return errors.Join(t.forget(ctx), t.session.StartTransaction(t.store.transactionOptions()))
 }
 
@@ -125,7 +125,22 @@ func (t *transaction) sendAbort(ctx context.Context) error {
 
 // Abort implements [store.Transaction].
 func (t *transaction) Abort(ctx context.Context, cause error) {
-	t.store.sessions.give(t, t.abort(mongo.NewSessionContext(ctx, t.session), cause))
+	defer t.openGate()
+	t.release(t.abort(mongo.NewSessionContext(ctx, t.session), cause))
+}
+
+// release gives the session back. ended says whether the transaction is known to have ended.
+func (t *transaction) release(ended bool) {
+	sessions := &t.store.sessions
+	if !ended || !t.restarted || !t.store.Sharded() {
+		sessions.give(t, ended)
+		return
+	}
+	// A shard that the second transaction did not reach still has the first, with its locks.
+	t.store.tasks.Go(func(ctx context.Context) {
+		err := Bounded(mongo.NewSessionContext(ctx, t.session), 0, func(ctx context.Context) error { return sessions.fence(ctx, t.lockedIn, t.session) })
+		sessions.give(t, err == nil)
+	})
 }
 
 // abort reports whether the transaction is known to have ended.
@@ -153,7 +168,12 @@ func (t *transaction) abort(ctx context.Context, cause error) bool {
 // If the transaction wrote nothing, the server logs an empty write for it and
 // waits for a majority to have that, so a deposed primary cannot commit it.
 func (t *transaction) Commit(ctx context.Context) (err error) {
-	defer func() { t.store.sessions.give(t, err == nil) }()
+	if len(t.locks) > 0 {
+		t.Abort(ctx, nil)
+		return errors.New("a commit would leave a lock in a document")
+	}
+	t.openGate()
+	defer func() { t.release(err == nil) }()
 	var backoff store.Backoff
 	for {
 		err := Bounded(ctx, 0, t.session.CommitTransaction)

@@ -23,7 +23,7 @@ func (t *transaction) Write(ctx context.Context, writes []store.Write) error {
 		if err := t.willWrite(ctx, write.Namespace); err != nil {
 			return err
 		}
-		statements[i] = statementOf(write)
+		statements[i] = statementOf(write, t.takeLock(write))
 	}
 	for done := 0; done < len(statements); {
 		count, size := fitCommand(statements[done:], !t.store.server.noBulk.Load())

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -19,6 +20,9 @@ const (
 
 // Backoff paces the retries of one piece of work. The zero value is ready.
 type Backoff struct {
+	// Longest, unless it is zero, replaces the usual limit on a pause.
+	Longest time.Duration
+
 	since time.Time
 	pause time.Duration
 }
@@ -36,7 +40,7 @@ func (b *Backoff) Wait(ctx context.Context, limit time.Duration) bool {
 	if b.Waited() > limit {
 		return false
 	}
-	b.pause = min(max(b.pause*3/2, shortestPause), longestPause)
+	b.pause = min(max(b.pause*3/2, shortestPause), cmp.Or(b.Longest, longestPause))
 	timer := time.NewTimer(b.pause/2 + rand.N(b.pause))
 	defer timer.Stop()
 	select {

@@ -55,11 +55,13 @@ type Store interface {
 // After an error from any other method, only Abort may be called.
 type Transaction interface {
 	Reader
-	// Lock keeps all other writers from the documents that exist, and returns
-	// them. It must be the first call. Nothing that it does is ever committed.
+	// Lock keeps all other writers from the documents that exist, and returns them.
+	// It must be the first call. Unless Unlock follows, each of those documents must be
+	// written before the commit, with no comparison and no read of it in between.
+	// The commit then shows the lock to change streams, as a change that is undone at once.
 	Lock(ctx context.Context, keys []Key) (Documents, error)
-	// Unlock must come between Lock and Write. The transaction starts again from a
-	// new snapshot, and gives up the locks as late as it can: with its next command.
+	// Unlock starts the transaction again from a new snapshot, so that nothing of Lock is
+	// committed. The locks are given up as late as they can be: with the next command.
 	Unlock()
 	// Write applies writes in order.
 	Write(ctx context.Context, writes []Write) error
