@@ -9,6 +9,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/oncebox/oncebox/internal/call"
+	"github.com/oncebox/oncebox/internal/codec"
+	"github.com/oncebox/oncebox/internal/document"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/store"
 )
@@ -31,6 +33,7 @@ type Collection[T any] struct {
 	name      string
 	namespace store.Namespace
 	encoding  *encoding
+	shape     *document.Shape
 }
 
 // Track makes a collection of the box's client available to calls, and creates it
@@ -58,6 +61,7 @@ func Track[T any](ctx context.Context, box *Box, collection *mongo.Collection, o
 			return nil, fmt.Errorf("%w: %s: %w", ErrUntrackable, c.name, err)
 		}
 	}
+	c.shape = codec.ShapeOf[T](c.encoding.naming())
 	if err := box.service.Store.CreateKeyed(ctx, c.namespace); err != nil {
 		return nil, fmt.Errorf("track %s: %w", c.name, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
+	"github.com/oncebox/oncebox/internal/codec"
 	"github.com/oncebox/oncebox/internal/document"
 )
 
@@ -57,6 +58,13 @@ func encodingOf(collection *mongo.Collection) (*encoding, error) {
 type pooledEncoder struct {
 	*bson.Encoder
 	buffer bytes.Buffer
+}
+
+func (e *encoding) naming() codec.Naming {
+	if e.options.UseJSONStructTags {
+		return codec.DriverJSONNames
+	}
+	return codec.DriverNames
 }
 
 func (e *encoding) encode(value any) (bson.Raw, error) {

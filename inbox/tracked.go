@@ -40,6 +40,11 @@ func (t *tracked[T]) Load(stored bson.Raw) (err error) {
 	if err != nil {
 		return t.unfit(err)
 	}
+	// The encoder has the last word on names. A registry may have a codec of its
+	// own for T, and the driver keeps the tags by which it first read a struct.
+	if err := t.collection.shape.CheckNames(stored); err != nil && t.collection.shape.CheckNames(before) == nil {
+		return t.unfit(err)
+	}
 	if t.value != nil && !t.detached {
 		*t.value, value = *value, t.value
 	}
@@ -63,7 +68,11 @@ func (t *tracked[T]) State() (bson.Raw, error) {
 	case t.inserted:
 		return withID(after, document.Get(t.stored, "_id")), nil
 	}
-	return document.Merge(t.stored, t.before, after), nil
+	merged, err := document.Merge(t.stored, t.before, after, t.collection.shape)
+	if err != nil {
+		return nil, t.unfit(err)
+	}
+	return merged, nil
 }
 
 func (t *tracked[T]) unfit(cause error) error {

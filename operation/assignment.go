@@ -140,7 +140,9 @@ func (f *form[Set]) apply(view bson.Raw, set *Set, check func(bson.RawValue) err
 	var known Set
 	if f.codec.Decode(document.Value(view), &known) == nil {
 		if before, err := f.encode(&known, codec.KeepEmpty); err == nil {
-			changed = document.Reapply(view, before, changed)
+			if changed, err = document.Reapply(view, before, changed, f.shape); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return f.check(view, document.Overlay(view, changed), check)

@@ -19,6 +19,7 @@ import (
 type form[E any] struct {
 	entity *manifest.Entity
 	codec  codec.Codec[E]
+	shape  *document.Shape
 	names
 	system []codec.Field
 	// blank has the values that a new entity starts with, under their stored names.
@@ -39,7 +40,7 @@ func namesOf(entity *manifest.Entity, fields []codec.Field) names {
 }
 
 func newForm[E any](c *Component, operation string) *form[E] {
-	f := &form[E]{entity: c.manifest.Entity}
+	f := &form[E]{entity: c.manifest.Entity, shape: codec.ShapeOf[E](codec.OwnNames)}
 	var err error
 	if f.codec, err = codec.For[E](&c.stored); err != nil || f.entity == nil {
 		c.report(operation, err)
@@ -141,8 +142,11 @@ func (f *form[E]) dropsBlank(stored, view bson.Raw) bool {
 }
 
 func (f *form[E]) merge(o *opened[E], before, after bson.Raw) (bson.Raw, error) {
-	view := f.withZeros(document.Merge(o.view, before, after), o.after, o.state.Doc == nil)
-	return f.check(o.view, view, f.entity.Schema.Check)
+	view, err := document.Merge(o.view, before, after, f.shape)
+	if err != nil {
+		return nil, err
+	}
+	return f.check(o.view, f.withZeros(view, o.after, o.state.Doc == nil), f.entity.Schema.Check)
 }
 
 // withZeros adds the zero values that the handler left alone, to a new entity or
@@ -181,7 +185,10 @@ func (f *form[E]) check(stored, view bson.Raw, check func(bson.RawValue) error) 
 	declared := f.tidy(view)
 	tidied := renamed(declared.Value, f.toStored)
 	if !bytes.Equal(tidied, view) {
-		tidied = document.Merge(stored, renamed(f.tidy(stored).Value, f.toStored), tidied)
+		var err error
+		if tidied, err = document.Merge(stored, renamed(f.tidy(stored).Value, f.toStored), tidied, nil); err != nil {
+			return nil, err
+		}
 	}
 	return tidied, check(declared)
 }

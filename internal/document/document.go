@@ -4,6 +4,7 @@ package document
 
 import (
 	"bytes"
+	"encoding/binary"
 	"iter"
 	"math"
 	"math/big"
@@ -44,9 +45,33 @@ func (c *cursor) next() (name []byte, value bson.RawValue, ok bool) {
 	if end == 0 {
 		return nil, value, false
 	}
-	read, after, ok := bsoncore.ReadValue(rest[end+1:], bsoncore.Type(rest[0]))
-	*c = after
-	return rest[1:end], bson.RawValue{Type: bson.Type(rest[0]), Value: read.Data}, ok
+	kind, data := bson.Type(rest[0]), rest[end+1:]
+	size := sizeOf(kind, data)
+	if size < 0 || size > len(data) {
+		*c = nil
+		return nil, value, false
+	}
+	*c = data[size:]
+	return rest[1:end], bson.RawValue{Type: kind, Value: data[:size]}, true
+}
+
+// sizeOf returns the size of the value that data starts with, or -1. Every call
+// reads each member several times, so the common types skip the driver's general reader.
+func sizeOf(kind bson.Type, data []byte) int {
+	switch {
+	case kind == bson.TypeInt32:
+		return 4
+	case kind == bson.TypeInt64 || kind == bson.TypeDouble || kind == bson.TypeDateTime:
+		return 8
+	case kind == bson.TypeString && len(data) >= 4:
+		return 4 + int(binary.LittleEndian.Uint32(data))
+	case (kind == bson.TypeEmbeddedDocument || kind == bson.TypeArray) && len(data) >= 4:
+		return int(binary.LittleEndian.Uint32(data))
+	}
+	if value, _, ok := bsoncore.ReadValue(data, bsoncore.Type(kind)); ok {
+		return len(value.Data)
+	}
+	return -1
 }
 
 // Get returns the member called name, or the zero value, whose Type is 0.
@@ -128,40 +153,4 @@ func Overlay(doc, top []byte) bson.Raw {
 		}
 	}
 	return out.Done()
-}
-
-// index finds members by name: by scanning in a small document, through a map
-// in a wide one, where scanning for each member would be quadratic.
-type index struct {
-	doc  []byte
-	wide map[string]bson.RawValue
-}
-
-const wideDocument = 16
-
-func newIndex(doc []byte) index {
-	count := 0
-	for range Members(doc) {
-		count++
-	}
-	if count < wideDocument {
-		return index{doc: doc}
-	}
-	wide := make(map[string]bson.RawValue, count)
-	for name, value := range Members(doc) {
-		wide[string(name)] = value
-	}
-	return index{wide: wide}
-}
-
-func (i index) get(name []byte) bson.RawValue {
-	if i.wide != nil {
-		return i.wide[string(name)]
-	}
-	for key, value := range Members(i.doc) {
-		if bytes.Equal(key, name) {
-			return value
-		}
-	}
-	return bson.RawValue{}
 }

@@ -67,23 +67,7 @@ func bothDocuments(a, b bson.RawValue) bool {
 
 // Equivalent reports whether two documents differ only in the order of their
 // members, at any depth. The driver writes a Go map in a new order each time.
-func Equivalent(a, b []byte) bool {
-	if len(a) != len(b) {
-		return false
-	}
-	if bytes.Equal(a, b) {
-		return true
-	}
-	others := newIndex(b)
-	for name, value := range Members(a) {
-		other := others.get(name)
-		nested := value.Type == other.Type && (value.Type == bson.TypeEmbeddedDocument || value.Type == bson.TypeArray)
-		if nested && !Equivalent(value.Value, other.Value) || !nested && !value.Equal(other) {
-			return false
-		}
-	}
-	return true
-}
+func Equivalent(a, b []byte) bool { return same(Value(a), Value(b)) }
 
 // Edit is one path of an update. Old is the zero value for a path that is added, and New for one that is removed.
 type Edit struct {

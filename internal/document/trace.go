@@ -1,181 +1,259 @@
 package document
 
 import (
-	"cmp"
-	"maps"
+	"fmt"
+	"hash/maphash"
 	"slices"
-	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 )
 
-const noOrigin = -1
+// Go values carry no identity, so after a handler has run, only their content
+// says which nested document is which. A trace finds the stored document that
+// each changed one comes from, taking the strongest evidence first:
+//
+//  1. In its own field or list: the same id, the same content, or, in a list,
+//     the same values in the members that tell the elements apart (list.go).
+//  2. Among the documents that left their places: the same id or content.
+//  3. Its own field, if its text is unchanged.
+//  4. Anywhere: the same id or content, or the same text as a document that left its place.
+//  5. Its own field. Failing that, it is new.
+//
+// Pairing two documents lets their members be compared in turn, so these steps
+// repeat until nothing is left. Then the trace looks for doubts (doubt.go).
 
-// trace finds, for each element of an edited array, the element that it was.
-// Go slices carry no identity, so it goes by the best evidence left: the same
-// id, the same content, the most values in members that tell the elements
-// apart, and last the same place among its neighbours.
-func trace(before, after []bson.RawValue) []int {
-	t := tracer{before: before, after: after, origins: make([]int, len(after)), taken: make([]bool, len(before))}
-	for i := range t.origins {
-		t.origins[i] = noOrigin
+// original is a value of the stored document that may have moved.
+type original struct {
+	source
+	path []step
+	// claimed is set once a value is known to come from this one.
+	claimed bool
+	// list and position are set for an element.
+	list     *list
+	position int
+}
+
+func (o *original) sourceOrNone() source {
+	if o == nil {
+		return source{}
 	}
-	keys := distinguishing(before)
-	id := slices.IndexFunc(keys, func(name string) bool { return name == "id" || name == "_id" })
-	if id >= 0 {
-		t.pairBy(member(keys[id]))
-		return t.origins
+	return o.source
+}
+
+// change is a document or a list that is not what stood in its place before.
+type change struct {
+	after bson.RawValue
+	shape *Shape
+	path  []step
+	// place is what its field, or its position in a list, held before. Origin is what it comes from, or nil if it is new.
+	place, origin *original
+	settled       bool
+	// list is set for an element.
+	list *list
+
+	members  map[string]*change
+	elements []element
+}
+
+func (c *change) member(name []byte) *change {
+	if c == nil {
+		return nil
 	}
-	if len(before) == len(after) {
-		for i := range after {
-			if before[i].Equal(after[i]) {
-				t.pair(i, i)
-			}
-		}
-	}
-	t.pairBy(func(element bson.RawValue) bson.RawValue { return element })
-	if len(keys) > 0 {
-		t.pairByVotes(keys)
-	}
-	if t.inOrder() {
-		t.pairByPlace()
-	} else if len(keys) == 0 {
-		t.pairLast()
-	}
-	return t.origins
+	return c.members[string(name)]
 }
 
 type tracer struct {
-	before, after []bson.RawValue
-	origins       []int
-	taken         []bool
+	root source
+	seed maphash.Seed
+	// pending has the changes that are not settled, and guessed those that step 5 settled.
+	pending, guessed []*change
+	// departed has the documents that left their places, and vacated indexes them.
+	departed []*original
+	vacated  pool
+	// everything serves step 4.
+	everything pool
+	scans      int
+	err        error
 }
 
-func (t *tracer) pair(from, to int) { t.origins[to], t.taken[from] = from, true }
+func trace(root source, after bson.RawValue) (*change, error) {
+	t := &tracer{root: root, seed: maphash.MakeSeed()}
+	top := &change{after: after, shape: root.shape}
+	t.settle(top, &original{source: root})
+	steps := []func(*change){t.followMove, t.keepIfTextIsSame, t.searchEverywhere, t.keepOrCreate}
+	for next := 0; len(t.pending) > 0 && t.err == nil; {
+		batch, departed := t.pending, len(t.departed)
+		t.pending = nil
+		for _, c := range batch {
+			steps[next](c)
+		}
+		// What a pairing uncovers may be stronger evidence than the next step has.
+		if next++; len(t.pending) > 0 || len(t.departed) > departed {
+			next = 0
+		}
+		t.pending = append(slices.DeleteFunc(batch, func(c *change) bool { return c.settled }), t.pending...)
+	}
+	t.findDoubts()
+	return top, t.err
+}
 
-func (t *tracer) pairBy(evidence func(bson.RawValue) bson.RawValue) {
-	waiting := map[string][]int{}
-	for i, element := range t.before {
-		if !t.taken[i] {
-			key := fingerprint(evidence(element))
-			waiting[key] = append(waiting[key], i)
+// settle records where a change comes from, and goes on to what is inside it.
+func (t *tracer) settle(c *change, origin *original) {
+	if c.origin, c.settled = origin, true; origin != nil {
+		origin.claimed = true
+	}
+	if isDocument(c.after) {
+		t.compareMembers(c)
+	} else {
+		t.compareElements(c)
+	}
+}
+
+func (t *tracer) compareMembers(c *change) {
+	from, now := c.origin.sourceOrNone(), newIndex(c.after.Value)
+	places := map[string]*original{}
+	for name, child := range from.children() {
+		if value := now.get(name); child.holds(child.stored.Type) && !same(child.before, value) {
+			place := &original{source: child, path: extend(c.origin.path, stepInto(from.stored.Type, from.shape, name))}
+			if value.Type == child.stored.Type {
+				places[string(name)] = place
+			} else {
+				t.depart(place)
+			}
 		}
 	}
-	for i, element := range t.after {
-		if t.origins[i] != noOrigin {
+	was := newIndex(from.before.Value)
+	for name, value := range Members(c.after.Value) {
+		if !isContainer(value) || same(was.get(name), value) {
 			continue
 		}
-		key := fingerprint(evidence(element))
-		if candidates := waiting[key]; len(candidates) > 0 {
-			t.pair(candidates[0], i)
-			waiting[key] = candidates[1:]
+		inner := &change{after: value, shape: c.shape.inside(name), path: extend(c.path, stepInto(c.after.Type, c.shape, name)), place: places[string(name)]}
+		if c.members == nil {
+			c.members = map[string]*change{}
 		}
-	}
-}
-
-// pairByVotes pairs first the elements that agree on the most keys, and among
-// those the ones in the same place: one key alone may be a status that moved on.
-func (t *tracer) pairByVotes(keys []string) {
-	holders := make(map[string]map[string]int, len(keys))
-	for _, name := range keys {
-		holders[name] = map[string]int{}
-	}
-	for from, element := range t.before {
-		for name, value := range Members(element.Value) {
-			if byValue := holders[string(name)]; byValue != nil && !t.taken[from] {
-				byValue[fingerprint(value)] = from
-			}
-		}
-	}
-	type match struct{ from, to int }
-	votes := map[match]int{}
-	for to, element := range t.after {
-		if t.origins[to] != noOrigin || element.Type != bson.TypeEmbeddedDocument {
+		c.members[string(name)] = inner
+		if id := idOf(value); !isDocument(value) || id.Type != 0 && inner.place != nil && same(id, idOf(inner.place.before)) {
+			t.settle(inner, inner.place)
 			continue
 		}
-		for name, value := range Members(element.Value) {
-			if from, held := holders[string(name)][fingerprint(value)]; held {
-				votes[match{from, to}]++
-			}
-		}
-	}
-	moved := func(m match) int { return max(m.from-m.to, m.to-m.from) }
-	for _, m := range slices.SortedFunc(maps.Keys(votes), func(a, b match) int {
-		return cmp.Or(votes[b]-votes[a], moved(a)-moved(b), a.to-b.to, a.from-b.from)
-	}) {
-		if !t.taken[m.from] && t.origins[m.to] == noOrigin {
-			t.pair(m.from, m.to)
+		if t.pending = append(t.pending, inner); inner.place != nil {
+			t.depart(inner.place)
 		}
 	}
 }
 
-// inOrder reports whether the elements paired so far kept their order, without which a place means nothing.
-func (t *tracer) inOrder() bool {
-	return slices.IsSorted(slices.DeleteFunc(slices.Clone(t.origins), func(from int) bool { return from == noOrigin }))
-}
+func extend(path []step, next step) []step { return append(slices.Clip(path), next) }
 
-// pairLast pairs the two elements that are left over, if there are just two.
-func (t *tracer) pairLast() {
-	from, to := slices.Index(t.taken, false), slices.Index(t.origins, noOrigin)
-	if len(t.before) == len(t.after) && from >= 0 && !slices.Contains(t.taken[from+1:], false) {
-		t.pair(from, to)
+// depart notes that a document has left its place, or that all the documents of a list have.
+func (t *tracer) depart(o *original) {
+	if isDocument(o.before) {
+		t.departed = append(t.departed, o)
+		t.vacated.add(t.seed, o)
+	} else if o.stored.Type == bson.TypeArray {
+		t.settle(&change{after: bson.RawValue{Type: bson.TypeArray}}, o)
 	}
 }
 
-// pairByPlace takes an element for an edit of the one that followed its left neighbour.
-func (t *tracer) pairByPlace() {
-	next := 0
-	for i := range t.after {
-		if t.origins[i] == noOrigin && next < len(t.before) && !t.taken[next] {
-			t.pair(next, i)
+// mayBeEdit reports whether a change may be an edit of what its field held.
+func (c *change) mayBeEdit() bool {
+	return c.list == nil && c.place != nil && idOf(c.place.before).Type == 0
+}
+
+// keepsText reports whether a change has all the text that its place had.
+func (c *change) keepsText() bool {
+	text := textOf(c.place.leaves())
+	return shared(text, leavesOf(c.after, bson.RawValue{})) == len(text)
+}
+
+func (o *original) leaves() []leaf { return leavesOf(o.before, o.stored) }
+
+func (t *tracer) followMove(c *change) {
+	found := t.vacated.find(t.seed, c.after)
+	o := found.unclaimed()
+	if o == nil {
+		return
+	}
+	// Two counters may well trade values, and so may the entries of a map.
+	if c.mayBeEdit() && idOf(c.after).Type == 0 && (c.keepsText() || c.path[len(c.path)-1].any) {
+		t.doubt(o, c.place)
+		return
+	}
+	t.doubt(found.rivals...)
+	t.settle(c, o)
+}
+
+func (t *tracer) keepIfTextIsSame(c *change) {
+	if !c.mayBeEdit() || !c.keepsText() || idOf(c.after).Type != 0 {
+		return
+	}
+	if !c.place.claimed {
+		t.settle(c, c.place)
+	} else if len(textOf(c.place.leaves())) > 0 {
+		t.doubt(c.place) // either it moved and a like one took its place, or it was copied and then edited
+	}
+}
+
+// maxScans is how many documents are looked for by a scan before an index of them all is worth building.
+const maxScans = 3
+
+func (t *tracer) findAnywhere(doc bson.RawValue) *bucket {
+	if t.scans++; t.scans <= maxScans+1 {
+		id := idOf(doc)
+		t.everything = pool{}
+		t.everything.addAll(t.seed, t.root, make([]step, 0, 8), func(before bson.RawValue) bool {
+			return t.scans > maxScans || same(before, doc) || id.Type != 0 && same(id, idOf(before))
+		})
+	}
+	return t.everything.find(t.seed, doc)
+}
+
+func (t *tracer) searchEverywhere(c *change) {
+	found := t.findAnywhere(c.after)
+	switch id := idOf(c.after); {
+	case found == nil:
+	case isText(id):
+		t.doubt(found.rivals...)
+		t.settle(c, found.originals[0])
+		return
+	case c.mayBeEdit() && !c.place.claimed && differInOne(c.place.leaves(), leavesOf(c.after, bson.RawValue{})):
+	case pattern(found.originals[0].path) != pattern(c.path) && (id.Type == 0 || same(found.originals[0].before, c.after)):
+		// It is either a copy or equal by chance. Among neighbours, chance is the rule.
+		t.doubt(append(found.rivals, found.originals[0])...)
+		if c.mayBeEdit() && !c.place.claimed {
+			t.doubt(c.place)
 		}
-		if t.origins[i] != noOrigin {
-			next = t.origins[i] + 1
-		}
+		t.settle(c, found.originals[0])
+		return
+	}
+	if found = t.vacated.findByText(c.after); found.unclaimed() != nil && (c.list == nil || c.list != found.unclaimed().list) {
+		t.doubt(found.rivals...)
+		t.settle(c, found.unclaimed())
 	}
 }
 
-// distinguishing lists the members whose value differs in every element: those
-// named like identifiers, and failing them only text, since amounts differ by accident.
-func distinguishing(elements []bson.RawValue) []string {
-	values := map[string]map[string]bool{}
-	var names []string
-	for i, element := range elements {
-		if element.Type != bson.TypeEmbeddedDocument {
-			return nil
-		}
-		for key, value := range Members(element.Value) {
-			name := string(key)
-			if i == 0 && (value.Type == bson.TypeString || identifies(name)) {
-				names, values[name] = append(names, name), map[string]bool{}
-			}
-			if seen := values[name]; seen != nil {
-				seen[fingerprint(value)] = true
-			}
-		}
-	}
-	names = slices.DeleteFunc(names, func(name string) bool { return len(values[name]) < len(elements) })
-	if slices.ContainsFunc(names, identifies) {
-		return slices.DeleteFunc(names, func(name string) bool { return !identifies(name) })
-	}
-	return names
-}
+func differInOne(a, b []leaf) bool { return max(len(a), len(b))-shared(a, b) <= 1 }
 
-func identifies(name string) bool {
-	switch name {
-	case "id", "uuid", "key", "sku", "code", "name":
-		return true
-	}
-	return strings.HasSuffix(name, "Id") || strings.HasSuffix(name, "ID") || strings.HasSuffix(name, "_id")
-}
-
-func member(name string) func(bson.RawValue) bson.RawValue {
-	return func(element bson.RawValue) bson.RawValue {
-		if element.Type != bson.TypeEmbeddedDocument {
-			return bson.RawValue{}
-		}
-		return Get(element.Value, name)
+func (t *tracer) keepOrCreate(c *change) {
+	t.guessed = append(t.guessed, c)
+	// An element with no unknown fields has only BSON types to pass on, so a wrong guess does no harm.
+	harmless := c.list != nil && c.place != nil && c.place.unknown() == ""
+	if (c.mayBeEdit() || harmless) && !c.place.claimed {
+		t.settle(c, c.place)
+	} else {
+		t.settle(c, nil)
 	}
 }
 
-func fingerprint(value bson.RawValue) string { return string(rune(value.Type)) + string(value.Value) }
+// doubt fails the trace if one of the documents, whose fate is not clear, has a field that the Go type does not know.
+func (t *tracer) doubt(originals ...*original) {
+	for _, o := range originals {
+		if t.err != nil {
+			return
+		}
+		if field := o.unknown(); field != "" {
+			place := pathText(o.path)
+			t.err = fmt.Errorf("field %.200q is not in the Go type, and the change does not show which document it now belongs to; "+
+				"declare it in the type of %.200q, or declare an `id` or `_id` there, or keep unknown fields in a map tagged `bson:\",inline\"`", place+field, place)
+		}
+	}
+}

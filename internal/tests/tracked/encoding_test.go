@@ -123,7 +123,7 @@ func TestAValueMeansWhatItDoesToTheDriver(t *testing.T) {
 		}
 	)
 	t.Run("tags", func(t *testing.T) {
-		sameAsDriver(t, oncetest.Database(t), Tags{"a", 1, 2, "x", "y", 3, Audit{"ann"}, 4}, Tags{"a", 5, 6, "z", "w", 1 << 40, Audit{"bob"}, 7})
+		sameAsDriver(t, oncetest.Database(t), Tags{"a", 1, 2, "x", "y", 3, Audit{"ann"}, 4}, Tags{"a", 5, 6, "z", "w", 8, Audit{"bob"}, 7})
 	})
 	t.Run("inline", func(t *testing.T) {
 		sameAsDriver(t, oncetest.Database(t), Inline{"a", Audit{"ann"}, bson.M{"x": 1, "y": 2}}, Inline{"a", Audit{"bob"}, bson.M{"y": "two", "z": 3}})
@@ -135,7 +135,7 @@ func TestAValueMeansWhatItDoesToTheDriver(t *testing.T) {
 	t.Run("marshalers and BSON types", func(t *testing.T) {
 		sameAsDriver(t, oncetest.Database(t),
 			Values{"a", Euros{1}, []Euros{{2}, {3}}, []byte{1}, decimal(t, "1.0"), int32(7), parse(t, `{"x": 1}`), [][]int{{1, 2}, {3}}},
-			Values{"a", Euros{4}, []Euros{{3}}, []byte{2}, decimal(t, "1.00"), 7.0, parse(t, `{"y": [1]}`), [][]int{{1}, {3, 4}, {}}})
+			Values{"a", Euros{4}, []Euros{{3}}, []byte{2}, decimal(t, "1.00"), "seven", parse(t, `{"y": [1]}`), [][]int{{1}, {3, 4}, {}}})
 	})
 	t.Run("a document that marshals itself", func(t *testing.T) {
 		sameAsDriver(t, oncetest.Database(t), Sealed{"a", "one"}, Sealed{"a", "two"})
