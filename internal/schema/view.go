@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 )
@@ -30,6 +31,11 @@ func view(value bson.RawValue, schemas []*Schema, whole bool, depth int) any {
 	switch value.Type {
 	case bson.TypeEmbeddedDocument, bson.TypeArray:
 		return viewContainer(value, reach(schemas), whole, depth)
+	case bson.TypeDecimal128:
+		// A Go decimal type writes text, and Merge keeps it a Decimal128 where it was stored as one.
+		if n, ok := value.Decimal128OK(); ok && slices.ContainsFunc(schemas, (*Schema).wantsText) {
+			return n.String()
+		}
 	case bson.TypeDateTime:
 		if millis, ok := value.DateTimeOK(); ok {
 			if slices.ContainsFunc(reach(schemas), (*Schema).wantsMillis) {
@@ -60,7 +66,10 @@ func viewScalar(value bson.RawValue) any {
 		return json.Number(n.String())
 	} else if n, ok := value.AsInt64OK(); ok {
 		return n
-	} else if _, data, ok := value.BinaryOK(); ok {
+	} else if subtype, data, ok := value.BinaryOK(); ok {
+		if id, err := uuid.FromBytes(data); err == nil && subtype == bson.TypeBinaryUUID {
+			return id.String()
+		}
 		return base64.StdEncoding.EncodeToString(data)
 	} else if id, ok := value.ObjectIDOK(); ok {
 		return id.Hex()
@@ -115,6 +124,8 @@ func reach(schemas []*Schema) []*Schema {
 func (s *Schema) wantsMillis() bool {
 	return s.format() == EpochMillis || s.types&numberType != 0 && s.types != anyType && s.format() != DateTime
 }
+
+func (s *Schema) wantsText() bool { return s.allowedTypes()&^nullType == stringType }
 
 // isNull also holds for the zero RawValue, which is no value at all.
 func isNull(value bson.RawValue) bool {
