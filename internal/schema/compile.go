@@ -37,6 +37,7 @@ type compiler struct {
 	written    map[string]any // documents by URL
 	prepared   map[string]any
 	subschemas int
+	draft7     bool // the schema being prepared declares draft-07
 	faults     []Fault
 }
 

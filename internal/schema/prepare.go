@@ -44,6 +44,11 @@ func (c *compiler) prepare(written any, path []string) any {
 		return list
 	case map[string]any:
 		c.subschemas++
+		if declared, ok := written["$schema"]; ok {
+			defer func(outer bool) { c.draft7 = outer }(c.draft7)
+			c.declareDraft(declared, append(path, "$schema"))
+		}
+		c.checkDraft7(written, path)
 		prepared := maps.Clone(written)
 		for _, keyword := range slices.Sorted(maps.Keys(written)) {
 			prepared[keyword] = c.prepareKeyword(keyword, written[keyword], append(path, keyword))
@@ -81,10 +86,6 @@ func (c *compiler) prepareKeyword(keyword string, value any, path []string) any 
 	case keyword == "format":
 		if near := Nearest(text, assertedFormats); near != "" && near != text && text != "url" {
 			c.fault(path, "unknown format %q; did you mean %q?", text, near)
-		}
-	case keyword == "$schema":
-		if !strings.Contains(text, "/draft/2019-09/") && !strings.Contains(text, "/draft-07/") {
-			c.fault(path, "schemas are JSON Schema 2019-09; remove $schema")
 		}
 	case !slices.Contains(valueKeywords, keyword) && !strings.HasPrefix(keyword, "x-"):
 		if near := Nearest(keyword, slices.Concat(valueKeywords, schemaKeywords, schemaMapKeywords)); near != "" {
