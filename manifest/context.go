@@ -50,8 +50,10 @@ type addresses map[string][]string
 const everyoneElse = "."
 
 func (a addresses) of(componentID string) []string {
+	// A component of the default namespace may be named without it.
+	bare := strings.TrimPrefix(componentID, defaultNamespace+".")
 	namespace, _, _ := strings.Cut(componentID, ".")
-	for _, key := range []string{componentID, namespace, everyoneElse} {
+	for _, key := range []string{componentID, bare, namespace, everyoneElse} {
 		if urls, ok := a[key]; ok {
 			return urls
 		}
@@ -60,7 +62,8 @@ func (a addresses) of(componentID string) []string {
 }
 
 // LoadContext reads a context, given its file or its folder. A key written as
-// key@environment replaces key; with an empty environment, none does.
+// key@environment replaces key; with an empty environment, none does. Of a
+// list such as "staging:production", the first that has such a key counts.
 // If the file can be read but is wrong, the error is an *Error.
 func LoadContext(path, environment string) (*Context, error) {
 	file, data, err := readFileOrFolder(path, "context.toa.yaml")
@@ -72,11 +75,11 @@ func LoadContext(path, environment string) (*Context, error) {
 
 type contextReader struct {
 	*reader
-	environment string
+	environments []string
 }
 
 func parseContext(file string, data []byte, environment string) (*Context, error) {
-	r := contextReader{newReader(file), environment}
+	r := contextReader{newReader(file), strings.Split(environment, ":")}
 	root := r.settings(data)
 	if root == nil {
 		return nil, r.err()
@@ -103,24 +106,31 @@ func parseContext(file string, data []byte, environment string) (*Context, error
 
 // section returns the fields of a value as they are in the environment.
 func (r contextReader) section(f field) fields {
-	var replacing, plain fields
+	// Each environment has a layer, and the keys that name none come last.
+	layers := make([]fields, len(r.environments)+1)
 	for _, inner := range r.mapping(f) {
 		at := strings.LastIndex(inner.name, "@")
 		if at <= 0 {
-			plain = append(plain, inner)
+			layers[len(r.environments)] = append(layers[len(r.environments)], inner)
 			continue
 		}
-		switch environment := inner.name[at+1:]; {
+		environment := inner.name[at+1:]
+		alike := slices.IndexFunc(r.environments, func(own string) bool {
+			return strings.EqualFold(strings.TrimSpace(environment), strings.TrimSpace(own))
+		})
+		switch layer := slices.Index(r.environments, environment); {
 		case environment == "":
 			r.problem(inner.key, `%s names no environment; add one, or remove the "@"`, quote(inner.name))
-		case environment == r.environment:
+		case strings.Contains(environment, ":"):
+			r.problem(inner.key, "%s would be ignored, since a key names one environment; write a key for each", quote(inner.name))
+		case layer >= 0:
 			inner.name = inner.name[:at]
-			replacing = append(replacing, inner)
-		case strings.EqualFold(strings.TrimSpace(environment), strings.TrimSpace(r.environment)):
-			r.problem(inner.key, "%s would be ignored in the environment %s; spell both alike", quote(inner.name), quote(r.environment))
+			layers[layer] = append(layers[layer], inner)
+		case alike >= 0:
+			r.problem(inner.key, "%s would be ignored in the environment %s; spell both alike", quote(inner.name), quote(r.environments[alike]))
 		}
 	}
-	return append(replacing, plain...).firstOfEach()
+	return slices.Concat(layers...).firstOfEach()
 }
 
 func (r contextReader) retention(section field, least time.Duration) time.Duration {
@@ -191,7 +201,15 @@ func (r contextReader) urls(f field) []string {
 		if !strings.Contains(item.value.Value, "://") {
 			r.problem(item.key, "%s must be a URL, such as scheme://host", quote(f.name))
 		}
-		urls = append(urls, item.value.Value)
+		if len(item.value.Value) > maxURL {
+			r.problem(item.key, "%s is longer than %d bytes", quote(f.name), maxURL)
+			continue
+		}
+		hosts, err := appendHosts(nil, item.value.Value)
+		if err != nil {
+			r.problem(item.key, "%s %v", quote(f.name), err)
+		}
+		urls = append(urls, hosts...)
 	}
 	return urls
 }

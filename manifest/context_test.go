@@ -75,6 +75,16 @@ var contextRefusals = map[string]string{
 	"inbox@Prod: {retention: 86400}":          "spell both alike",
 	"inbox:\ninbox:":                          "already on line 1",
 	"name: a\n---\ninbox: {retention: 86400}": "second YAML document",
+	"inbox@staging:prod: {retention: 700}":    "a key for each",
+	"amqp: amqp://u:secret@rmq[2..0]":         "ends before it starts",
+	"amqp: amqp://u:secret@r[0..20]-[0..20]":  "more than 256 hosts",
+	"<assign: missing/*.yaml":                 "matches no file",
+	"<assign: ../*.yaml":                      "outside the file's folder",
+	"<assign: /etc/*.yaml":                    "outside the file's folder",
+	"<assign: '**/*.yaml'":                    "not supported",
+	"<assign: context.toa.yaml":               "includes itself",
+	"<assign@prod: a.yaml":                    "would be ignored",
+	"a: &a {<assign: a.yaml}":                 "inside an anchor",
 	"mongodb: user:secret@localhost":          "must be a URL",
 }
 

@@ -70,15 +70,24 @@ func (r *reader) document(data []byte) *yaml.Node {
 		return nil
 	}
 	survey := survey{reader: r, extents: map[*yaml.Node]extent{}}
-	if _, err := survey.measure(root, 0); err != nil {
+	if _, err := survey.measure(root, r.depth); err != nil {
 		r.problemAtLine(survey.line, "%v", err)
 		return nil
 	}
 	return root
 }
 
-// settings is document for a file that must be a mapping.
+// settings returns the root of a manifest or a context, with the files that it includes.
 func (r *reader) settings(data []byte) *yaml.Node {
+	root := r.mappingIn(data)
+	if root != nil {
+		r.expandIncludes(root, []string{filepath.Base(r.file)}, 0, false)
+	}
+	return root
+}
+
+// mappingIn is document for a file that must be a mapping.
+func (r *reader) mappingIn(data []byte) *yaml.Node {
 	root := r.document(data)
 	if root != nil && root.Kind != yaml.MappingNode {
 		r.problem(root, `the file must hold "key: value" lines, with a space after each colon`)
@@ -111,7 +120,6 @@ func (r *reader) syntaxProblem(err error, data []byte) {
 type survey struct {
 	*reader
 	extents map[*yaml.Node]extent // of the anchors that have ended
-	aliased int
 	line    int
 }
 

@@ -18,10 +18,11 @@ type Entity struct {
 	Required   []string
 	Dates      map[string]string // top-level property to "date-time" or "epoch-millis"
 	Schema     *schema.Schema    // allows undeclared fields, since those that are stored must survive
+	Events     []string          // those of created, updated, deleted and sync that every change emits
 }
 
 var (
-	entityKeys = []string{"properties", "required", "blank", "associated", "storage", "custom"}
+	entityKeys = []string{"properties", "required", "blank", "associated", "storage", "custom", "events"}
 	// The runtime sets these on every entity.
 	systemFields = []string{"id", "_id", "VERSION", "CREATED", "UPDATED", "DELETED"}
 )
@@ -30,12 +31,14 @@ func (r *reader) entity(section field) *Entity {
 	if section.empty() {
 		return nil
 	}
+	r.refuseFormerSchema(section)
 	keys := r.closed(section, entityKeys)
 	e := &Entity{
 		Storage:    r.storage(keys.get("storage")),
 		Associated: r.boolean(keys.get("associated")),
 		Required:   r.texts(keys.get("required")),
 		Dates:      map[string]string{},
+		Events:     r.entityEvents(keys.get("events")),
 	}
 
 	var names []string

@@ -77,6 +77,7 @@ func parse(file string, data []byte) (*Manifest, error) {
 	r.identify(m, top, root)
 	m.Entity = r.entity(top.get("entity"))
 	m.Operations = r.operations(top.get("operations"), m.Entity != nil)
+	r.findPropertyReferences(top.get("operations"), m.Entity)
 	m.Receivers = r.receivers(top.get("receivers"))
 	m.Events = r.events(top.get("events"))
 	if f := top.get("prototype"); !f.empty() && f.value.Value != "@toa.io/prototype" {

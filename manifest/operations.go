@@ -80,7 +80,7 @@ func (r *reader) followForwards(name string, declarations map[string]fields) (ke
 
 func (r *reader) declaration(f field, keys fields) *Operation {
 	o := &Operation{
-		file:   r.file,
+		file:   r.fileAt(f.key),
 		Name:   f.name,
 		Line:   f.key.Line,
 		Type:   Type(r.choice(keys.get("type"), "transition", "assignment", "effect", "observation", "computation", "unmanaged")),

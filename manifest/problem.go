@@ -60,11 +60,17 @@ func (e *Error) Error() string {
 // problem reports a mistake at a node, unless that node has been reported as misplaced.
 func (r *reader) problem(at *yaml.Node, format string, args ...any) {
 	if !r.misplaced[at] {
-		r.problemAtLine(at.Line, format, args...)
+		r.problemIn(r.fileAt(at), at.Line, format, args...)
 	}
 }
 
+func (r *reader) fileAt(node *yaml.Node) string { return cmp.Or(r.fileOf[node], r.file) }
+
 func (r *reader) problemAtLine(line int, format string, args ...any) {
+	r.problemIn(r.file, line, format, args...)
+}
+
+func (r *reader) problemIn(file string, line int, format string, args ...any) {
 	if len(r.problems) > MaxProblems {
 		return
 	}
@@ -76,8 +82,8 @@ func (r *reader) problemAtLine(line int, format string, args ...any) {
 		return ' '
 	}, shorten(fmt.Sprintf(format, args...), maxMessage))
 	// What several operations share through an anchor or a forward is one mistake.
-	if !slices.ContainsFunc(r.problems, func(p Problem) bool { return p.Line == line && p.Message == message }) {
-		r.problems = append(r.problems, Problem{File: r.file, Line: line, Operation: r.operation, Message: message})
+	if !slices.ContainsFunc(r.problems, func(p Problem) bool { return p.File == file && p.Line == line && p.Message == message }) {
+		r.problems = append(r.problems, Problem{File: file, Line: line, Operation: r.operation, Message: message})
 	}
 }
 
@@ -85,7 +91,7 @@ func (r *reader) err() error {
 	if len(r.problems) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(r.problems, func(a, b Problem) int { return a.Line - b.Line })
+	slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
 	return &Error{Problems: r.problems[:min(len(r.problems), MaxProblems)], More: len(r.problems) > MaxProblems}
 }
 

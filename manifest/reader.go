@@ -21,12 +21,18 @@ type reader struct {
 	schemas map[*yaml.Node]*schema.Schema
 	lists   map[*yaml.Node][]string
 
-	referenced int // bytes read for $ref
+	referenced int // bytes read for $ref and includes
+	aliased    int // values that aliases have added
+	includes   int // files included so far
+	depth      int // of the include that this file stands for
+	// fileOf names the file of each node that was included.
+	fileOf map[*yaml.Node]string
 }
 
 func newReader(file string) *reader {
 	return &reader{
 		file:      file,
+		fileOf:    map[*yaml.Node]string{},
 		misplaced: map[*yaml.Node]bool{},
 		schemas:   map[*yaml.Node]*schema.Schema{},
 		lists:     map[*yaml.Node][]string{},

@@ -14,7 +14,7 @@ import (
 	"github.com/oncebox/oncebox/internal/schema"
 )
 
-// MaxReferenced bounds the bytes read for $ref. A file counts once for each schema that uses it.
+// MaxReferenced bounds the bytes read for $ref and includes. A file counts once for each schema that uses it.
 const MaxReferenced = 16 << 20
 
 // schema compiles the value of a field, once however many operations share it.
@@ -64,10 +64,10 @@ func (r *reader) descend(f field, path []string) field {
 	return f
 }
 
-// readBeside reads a JSON or YAML file for a $ref. The root keeps links from leading out of the folder.
-func (r *reader) readBeside(name string) (any, error) {
+// readInFolder reads a file in the folder of the one being loaded. The root keeps links from leading out of it.
+func (r *reader) readInFolder(name string) ([]byte, error) {
 	if r.referenced > MaxReferenced {
-		return nil, errors.New("the schemas refer to more than 16 MiB in all; split large files, or share schemas with anchors")
+		return nil, errors.New("the files that are referred to take more than 16 MiB in all; split large files, or share schemas with anchors")
 	}
 	folder, err := os.OpenRoot(filepath.Dir(r.file))
 	if err != nil {
@@ -78,10 +78,16 @@ func (r *reader) readBeside(name string) (any, error) {
 		return nil, errors.New("not a regular file")
 	}
 	data, err := readBounded(folder.Open, name)
+	r.referenced += len(data)
+	return data, err
+}
+
+// readBeside reads a JSON or YAML file for a $ref.
+func (r *reader) readBeside(name string) (any, error) {
+	data, err := r.readInFolder(name)
 	if err != nil {
 		return nil, err
 	}
-	r.referenced += len(data)
 	other := newReader(name)
 	var document any
 	if root := other.document(data); root != nil {
