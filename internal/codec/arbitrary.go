@@ -103,6 +103,10 @@ func decodePlain(value bson.RawValue) (plain any, err error) {
 			return bytes.Clone(data), nil
 		case numberText:
 			return json.Number(data), nil
+		case timeText:
+			if t, ok := exactTime(value); ok {
+				return t, nil
+			}
 		}
 	}
 	err = bson.UnmarshalValue(value.Type, bytes.Clone(value.Value), &plain)

@@ -79,7 +79,23 @@ func (c Codec[T]) Encode(value *T) (bson.RawValue, error) {
 
 // EncodeWith converts a value, applying rewrite wherever its type occurs.
 func (c Codec[T]) EncodeWith(value *T, keep Keep, rewrite Rewrite) (bson.RawValue, error) {
-	w := writer{buf: make([]byte, 0, 128), keep: keep, rewrite: rewrite}
+	return c.encode(value, writer{keep: keep, rewrite: rewrite})
+}
+
+// EncodeEntity converts a value that was decoded from stored. An interface reads
+// a Decimal128 as a json.Number, which becomes a Decimal128 again wherever it is put.
+func (c Codec[T]) EncodeEntity(value *T, keep Keep, stored bson.Raw) (bson.RawValue, error) {
+	return c.encode(value, writer{keep: keep, stored: stored})
+}
+
+// EncodeInput converts a value so that Decode gives its times back with their
+// offsets and nanoseconds. Other programs cannot read such times.
+func (c Codec[T]) EncodeInput(value *T) (bson.RawValue, error) {
+	return c.encode(value, writer{exactTimes: true})
+}
+
+func (c Codec[T]) encode(value *T, w writer) (bson.RawValue, error) {
+	w.buf = make([]byte, 0, 128)
 	kind, err := w.value(c.plan, reflect.ValueOf(value).Elem())
 	return bson.RawValue{Type: kind, Value: w.buf}, err
 }

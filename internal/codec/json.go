@@ -15,6 +15,9 @@ import (
 // numberText is the binary subtype that holds, as text, a number that no BSON type holds exactly.
 const numberText = bson.TypeBinaryUserDefined
 
+// TrimJSON drops the byte order mark that some editors and libraries put before JSON.
+func TrimJSON(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF")) }
+
 // FromJSON converts JSON to BSON, keeping the order of members and every digit.
 // Unlike Extended JSON, it gives no meaning to names that start with $.
 func FromJSON(text []byte) (bson.RawValue, error) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/oncebox/oncebox/internal/document"
 )
 
 // marshaled sets up a type that says itself how it is written, and reports whether t is one.
@@ -19,7 +21,7 @@ func (c compiler) marshaled(p *plan, t reflect.Type) (bool, error) {
 	case t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface:
 		return false, nil
 	case t == reflect.TypeFor[json.Number]():
-		p.encode, p.decode = encodeJSON, decodeJSON
+		p.encode, p.decode = encodeNumber, decodeJSON
 	case c.plans.Purpose == Inspection && has[json.Marshaler](t):
 		p.encode, p.decode = encodeJSON, decodeJSON
 	case t == reflect.TypeFor[bson.D]():
@@ -45,7 +47,9 @@ func (c compiler) marshaled(p *plan, t reflect.Type) (bool, error) {
 // parsed gives an input the reading that JSON would give it, whatever writes it.
 func parsed(p *plan, t reflect.Type) {
 	switch {
-	case t == reflect.TypeFor[time.Time]() || t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface:
+	case t == reflect.TypeFor[time.Time]():
+		p.decode = decodeInputTime
+	case t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface:
 	case has[json.Unmarshaler](t):
 		p.decode = decodeJSON
 	case has[encoding.TextUnmarshaler](t):
@@ -106,6 +110,29 @@ func encodeJSON(w *writer, v reflect.Value) (bson.Type, error) {
 		return 0, err
 	}
 	return w.json(text)
+}
+
+func encodeNumber(w *writer, v reflect.Value) (bson.Type, error) {
+	if w.decimals == nil && w.stored != nil {
+		w.decimals = map[string]bson.RawValue{}
+		w.noteDecimals(w.stored)
+	}
+	if decimal, stored := w.decimals[v.String()]; stored {
+		w.buf = append(w.buf, decimal.Value...)
+		return decimal.Type, nil
+	}
+	return encodeJSON(w, v)
+}
+
+func (w *writer) noteDecimals(doc []byte) {
+	for _, value := range document.Members(doc) {
+		switch value.Type {
+		case bson.TypeDecimal128:
+			w.decimals[value.Decimal128().String()] = value
+		case bson.TypeEmbeddedDocument, bson.TypeArray:
+			w.noteDecimals(value.Value)
+		}
+	}
 }
 
 func decodeJSON(value bson.RawValue, target reflect.Value) error {

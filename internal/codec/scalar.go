@@ -6,7 +6,6 @@ import (
 	"math/big"
 	"reflect"
 	"strconv"
-	"time"
 
 	"github.com/google/uuid"
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -172,29 +171,4 @@ func decodeFloat(value bson.RawValue, target reflect.Value) error {
 	}
 	target.SetFloat(f)
 	return nil
-}
-
-func encodeTime(w *writer, v reflect.Value) (bson.Type, error) {
-	t, _ := reflect.TypeAssert[time.Time](v)
-	w.buf = bsoncore.AppendDateTime(w.buf, t.UnixMilli())
-	return bson.TypeDateTime, nil
-}
-
-func decodeTime(value bson.RawValue, target reflect.Value) error {
-	t, ok := AsTime(value)
-	if !ok {
-		return mismatch(value, target)
-	}
-	target.Set(reflect.ValueOf(t))
-	return nil
-}
-
-// AsTime reads a date, epoch milliseconds or RFC 3339 text.
-func AsTime(value bson.RawValue) (time.Time, bool) {
-	if text, ok := value.StringValueOK(); ok {
-		t, err := time.Parse(time.RFC3339Nano, text)
-		return t.UTC(), err == nil
-	}
-	millis, ok := asWhole(value)
-	return time.UnixMilli(millis).UTC(), ok
 }

@@ -2,24 +2,29 @@ package codec
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/oncebox/oncebox/internal/document"
 )
 
-var errTooDeep = fmt.Errorf("nested more than %d levels deep, or refers to itself", MaxDepth)
+var errTooDeep = document.Unstorable(fmt.Sprintf("nested more than %d levels deep, or refers to itself", MaxDepth))
 
 // writer is the state of one encoding.
 type writer struct {
-	buf      []byte
-	depth    int
-	pointers int
-	keep     Keep
-	rewrite  Rewrite
+	buf        []byte
+	depth      int
+	pointers   int
+	keep       Keep
+	rewrite    Rewrite
+	exactTimes bool
+	// stored is the document that the value came from, and decimals has its Decimal128s by their text.
+	stored   bson.Raw
+	decimals map[string]bson.RawValue
 }
 
 func (w *writer) value(p *plan, v reflect.Value) (bson.Type, error) {
@@ -34,7 +39,7 @@ func (w *writer) value(p *plan, v reflect.Value) (bson.Type, error) {
 // member writes a name and then the value, whose type is known only afterwards.
 func (w *writer) member(name string, write func() (bson.Type, error)) error {
 	if strings.IndexByte(name, 0) >= 0 {
-		return at(name, errors.New("BSON cannot hold a name that contains NUL"))
+		return at(name, document.Unstorable("BSON cannot hold a name that contains NUL"))
 	}
 	start := len(w.buf)
 	w.buf = append(append(append(w.buf, 0), name...), 0)

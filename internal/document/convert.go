@@ -2,7 +2,6 @@ package document
 
 import (
 	"encoding/base64"
-	"errors"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -12,7 +11,12 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 )
 
-var errTooPrecise = errors.New("it is stored as a number, and no BSON number holds the new value exactly; round it to 34 digits")
+// Unstorable is the error for a value that MongoDB can never hold, whatever the state of its document.
+type Unstorable string
+
+func (u Unstorable) Error() string { return string(u) }
+
+const errTooPrecise = Unstorable("it is stored as a number, and no BSON number holds the new value exactly; round it to 34 digits")
 
 // conform returns value in the BSON type of the stored value, if it fits that
 // type exactly, and otherwise as it is. A number is appended to buf.
