@@ -50,6 +50,7 @@ type Config struct {
 	// KeyHeader names another header that holds the key, such as "Webhook-Id".
 	KeyHeader string
 	// KeyField takes the key from a JSON body: "id", or a path such as "event.id".
+	// In a form body (application/x-www-form-urlencoded) it names a field.
 	KeyField string
 	// CompareInput answers 422 to a key that comes again with another input. By default it gets the first reply.
 	CompareInput bool

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 
+	"github.com/oncebox/oncebox/internal/codec"
 	"github.com/oncebox/oncebox/manifest"
 	"github.com/oncebox/oncebox/operation"
 )
@@ -49,12 +49,24 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var input []byte
 	a, err := h.admit(w, r, h.declared.Once)
 	if err == nil {
-		input = withoutMark(a.body)
+		input, err = h.input(a)
+	}
+	if err == nil {
 		err = h.call(w, a, input)
 	}
 	if err != nil {
 		h.fail(w, r, h.explain(err, r, input, a.watch.Acted()), err)
 	}
+}
+
+// input returns the body as JSON. Only a route for webhooks takes a form.
+func (h *handler) input(a arrival) ([]byte, error) {
+	if h.KeyField != "" {
+		if form, isForm := formIn(a.Header, a.body); isForm {
+			return formAsJSON(form)
+		}
+	}
+	return codec.TrimJSON(a.body), nil
 }
 
 func (h *handler) call(w http.ResponseWriter, a arrival, input []byte) error {
@@ -66,7 +78,7 @@ func (h *handler) call(w http.ResponseWriter, a arrival, input []byte) error {
 		return err
 	}
 	request.ID, request.CompareInput = a.id, h.CompareInput
-	reply, err := h.operation.CallJSON(a.Context(), request, input)
+	reply, err := h.callIfMatch(a, request, input)
 	if err != nil {
 		return err
 	}
@@ -117,11 +129,6 @@ func (h *handler) request(r *http.Request) (request operation.Request, err error
 	}
 	if request.Entry == "" {
 		return request, h.checkEntryless(r.Pattern)
-	}
-	if match := r.Header.Get("If-Match"); match != "" && match != "*" {
-		if request.Version, err = strconv.ParseInt(strings.Trim(match, `"`), 10, 64); err != nil || request.Version < 1 {
-			return request, invalid(`If-Match takes the entry's version, such as "3"`)
-		}
 	}
 	return request, nil
 }

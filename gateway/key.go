@@ -1,14 +1,17 @@
 package gateway
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/oncebox/oncebox/internal/codec"
 )
 
 var errTwoKeys = errors.New("it holds more than one key; send one, in quotes if it has a comma")
@@ -17,7 +20,11 @@ var errTwoKeys = errors.New("it holds more than one key; send one, in quotes if 
 func (c *Config) key(header http.Header, body []byte) (key string, err error) {
 	switch values := header[c.KeyHeader]; {
 	case c.KeyField != "":
-		key, err = keyInBody(body, c.KeyField)
+		if form, isForm := formIn(header, body); isForm {
+			key, err = keyInForm(form, c.KeyField)
+		} else {
+			key, err = keyInBody(body, c.KeyField)
+		}
 	case len(values) > 1:
 		err = errTwoKeys
 	case len(values) == 1:
@@ -40,6 +47,14 @@ func (c *Config) keyPlace() string {
 	return "the " + c.KeyHeader + " header"
 }
 
+// parameters matches those that may follow an item of a structured field (RFC 9651,
+// section 3.1.2). Idempotency-Key defines none, and unknown ones are to be ignored.
+var parameters = regexp.MustCompile(`^(?:; *[a-z*][a-z0-9_.*-]*(?:=(?:` +
+	`-?\d{1,12}\.\d{1,3}|@?-?\d{1,15}|\?[01]|:[A-Za-z0-9+/=]*:|` + // a decimal, an integer or a date, a boolean, bytes
+	`"(?:[ !#-\[\]-~]|\\["\\])*"|%"[ !#-~]*"|` + // a string, a display string
+	"[A-Za-z*][A-Za-z0-9!#$%&'*+.^_`|~:/-]*" + // a token
+	`))?)+`)
+
 // parseKey reads a header's value: a structured-field string, or the same text bare.
 func parseKey(value string) (string, error) {
 	value = strings.Trim(value, " \t")
@@ -59,7 +74,7 @@ func parseKey(value string) (string, error) {
 				return "", errors.New(`in quotes, a backslash goes only before " or \`)
 			}
 		case '"':
-			if rest := strings.TrimLeft(quoted[i+1:], " \t"); strings.HasPrefix(rest, ",") {
+			if rest := strings.TrimLeft(parameters.ReplaceAllString(quoted[i+1:], ""), " \t"); strings.HasPrefix(rest, ",") {
 				return "", errTwoKeys
 			} else if rest != "" {
 				return "", errors.New("text follows the closing quote")
@@ -82,12 +97,19 @@ func checkKey(key string) error {
 	return nil
 }
 
+func keyInForm(form url.Values, name string) (string, error) {
+	if len(form[name]) > 1 {
+		return "", errors.New("the form has it more than once")
+	}
+	return form.Get(name), checkKey(form.Get(name))
+}
+
 func keyInBody(body []byte, path string) (string, error) {
-	value := json.RawMessage(withoutMark(body))
+	value := json.RawMessage(codec.TrimJSON(body))
 	for name := range strings.SplitSeq(path, ".") {
 		var members map[string]json.RawMessage
 		if json.Unmarshal(value, &members) != nil {
-			return "", errors.New("it must be inside a JSON object")
+			return "", errors.New("it must be inside a JSON object or a well-formed form")
 		}
 		if value = members[name]; value == nil {
 			return "", nil
@@ -103,6 +125,3 @@ func keyInBody(body []byte, path string) (string, error) {
 	}
 	return key, checkKey(key)
 }
-
-// withoutMark drops the byte order mark that some editors put before JSON.
-func withoutMark(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\uFEFF")) }

@@ -14,7 +14,8 @@ func keySamples() map[string]string {
 		`abc`: "abc", `"abc"`: "abc", " \t\"abc\" ": "abc", `"a,b"`: "a,b", `" a "`: " a ", `a b`: "a b", `é😀`: "é😀",
 		`"a\"b\\c"`: `a"b\c`, `a"b\c`: `a"b\c`,
 		strings.Repeat("é", MaxKey): strings.Repeat("é", MaxKey), `"` + strings.Repeat(`\\`, MaxKey) + `"`: strings.Repeat(`\`, MaxKey),
-		`a,b`: refused, `"a", "b"`: refused, `"a";x=1`: refused, `"a`: refused, `"`: refused, `"a\`: refused, `"a\n"`: refused,
+		`a,b`: refused, `"a", "b"`: refused, `"a";x=1`: "a", `"a";x; y="b,\"";z=-1.5;t=a/b;u=?1;v=:YQ==:;w=@1`: "a", `a;x=1`: "a;x=1",
+		`"a";`: refused, `"a";X=1`: refused, `"a" ;x`: refused, `"a";x=`: refused, `"a";x=1, "b"`: refused, `"a`: refused, `"`: refused, `"a\`: refused, `"a\n"`: refused,
 		"a\x00": refused, "a\tb": refused, "\xff": refused, strings.Repeat("k", MaxKey+1): refused,
 	}
 }
