@@ -28,6 +28,8 @@ func (s source) conform(buf []byte, value bson.RawValue) (bson.RawValue, error) 
 	switch {
 	case Absent(s.stored) || Absent(value) || s.stored.Type == value.Type && value.Type != bson.TypeBinary:
 		return value, nil
+	case s.stored.Type == value.Type && (subtypeOf(value) != bson.TypeBinaryGeneric || s.before.Equal(s.stored) && subtypeOf(s.stored) != bson.TypeBinaryUUID):
+		return value, nil // the handler can see subtypes, and has chosen this one
 	case s.stored.IsNumber() && value.IsNumber():
 		if number, fits := numberAs(buf, value, s.stored.Type); fits && (s.before.Type == 0 || sameNumber(s.before, s.stored)) {
 			return number, nil
@@ -193,6 +195,8 @@ func timeIn(value bson.RawValue) (time.Time, bool) {
 func stringValue(text string) bson.RawValue {
 	return bson.RawValue{Type: bson.TypeString, Value: bsoncore.AppendString(nil, text)}
 }
+
+func subtypeOf(binary bson.RawValue) byte { return binary.Value[4] }
 
 func binaryValue(subtype byte, data []byte) bson.RawValue {
 	return bson.RawValue{Type: bson.TypeBinary, Value: bsoncore.AppendBinary(nil, subtype, data)}

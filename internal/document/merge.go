@@ -138,7 +138,8 @@ func (m *merger) value(at step, from source, after bson.RawValue, shape *Shape, 
 		m.out.Copy(at.name, after)
 	case traced == nil && same(from.before, after):
 		m.out.Copy(at.name, from.stored)
-	case !isContainer(after) || after.Type == bson.TypeArray && from.stored.Type == bson.TypeBinary:
+	case !isContainer(after) || after.Type == bson.TypeArray && (from.stored.Type == bson.TypeBinary || Absent(from.stored) && shape != nil && shape.Custom):
+		// A Go array of bytes is written as a list, and may be stored as binary.
 		m.scalar(at, from, after, shape)
 	default:
 		if !from.holds(after.Type) {

@@ -111,6 +111,7 @@ func TestValuesKeepTheirStoredTypes(t *testing.T) {
 		"cents shown as euros":  {`{a:1050,b:1050}`, `{a:'10.50',b:10.5}`, `{a:'11',b:11.0}`, `{a:'11',b:11.0}`},
 		"an interface retyped":  {`{a:5,b:'5',c:oid(` + a + `)}`, `{a:5,b:'5',c:oid(` + a + `)}`, `{a:'6',b:6,c:'` + b + `'}`, `{a:'6',b:6,c:oid(` + b + `)}`},
 		"a UUID":                {`{a:` + binary("Q", "4") + `,b:` + binary("Q", "4") + `}`, `{a:` + uuid1 + `,b:` + binary("Q", "0") + `}`, `{a:` + uuid2 + `,b:` + binary("g", "0") + `}`, `{a:` + binary("g", "4") + `,b:` + binary("g", "4") + `}`},
+		"a subtype chosen":      {`{a:` + binary("Q", "0") + `}`, `{a:` + binary("Q", "0") + `}`, `{a:` + binary("g", "4") + `}`, `{a:` + binary("g", "4") + `}`},
 		"no longer an ObjectID": {`{a:oid(` + a + `)}`, `{a:'` + a + `'}`, `{a:'nobody'}`, `{a:'nobody'}`},
 		"an ObjectID as text":   {`{a:'` + a + `'}`, `{a:oid(` + a + `)}`, `{a:oid(` + b + `)}`, `{a:'` + b + `'}`},
 		"a neighbour's type":    {`{l:[oid(` + a + `)]}`, `{l:['` + a + `']}`, `{l:['` + b + `','` + a + `']}`, `{l:[oid(` + b + `),oid(` + a + `)]}`},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strconv"
 	"testing"
@@ -217,4 +218,48 @@ func TestMergeStoresWhatTheDriverWould(t *testing.T) {
 	}
 	t.Logf("%d of %d edits were refused", refused, seeds)
 	require.Less(t, refused, seeds/4)
+}
+
+// arbitrary draws from few names and values, so that unrelated documents often look alike.
+func arbitrary(r *rand.Rand, depth int, unknown bool) (stored, seen any) {
+	switch kind := r.IntN(8); {
+	case depth == 0 || depth < 4 && kind < 3:
+		storedDoc, seenDoc := bson.D{}, bson.D{}
+		for _, i := range r.Perm(4)[:r.IntN(4)] {
+			name := []string{"a", "b", "c", "id"}[i]
+			stored, seen := arbitrary(r, depth+1, unknown)
+			storedDoc, seenDoc = append(storedDoc, bson.E{Key: name, Value: stored}), append(seenDoc, bson.E{Key: name, Value: seen})
+		}
+		if unknown && r.IntN(2) == 0 {
+			storedDoc = append(storedDoc, bson.E{Key: "x", Value: r.IntN(3)})
+		}
+		return storedDoc, seenDoc
+	case depth < 4 && kind < 5:
+		storedList, seenList := bson.A{}, bson.A{}
+		for range r.IntN(4) {
+			stored, seen := arbitrary(r, depth+1, unknown)
+			storedList, seenList = append(storedList, stored), append(seenList, seen)
+		}
+		return storedList, seenList
+	}
+	value := []any{nil, 0, 1, 2, "", "s", "t"}[r.IntN(7)]
+	return value, value
+}
+
+func TestMergeOfAnyChangeReadsBackAsThatChange(t *testing.T) {
+	unknownField, merges := regexp.MustCompile(`(?m)^x: .*\n`), 0
+	for seed := range uint64(20_000) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		stored, before := arbitrary(r, 0, true)
+		_, after := arbitrary(r, 0, false)
+		merged, err := document.Merge(marshal(t, stored), marshal(t, before), marshal(t, after), nil)
+		if err != nil {
+			require.ErrorContains(t, err, `.x" is not in the Go type`, "seed %d", seed)
+			continue
+		}
+		merges++
+		require.NoError(t, merged.Validate(), "seed %d", seed)
+		require.Equal(t, sorted(document.Value(marshal(t, after))), unknownField.ReplaceAllString(sorted(document.Value(merged)), ""), "seed %d", seed)
+	}
+	require.Greater(t, merges, 15_000)
 }
