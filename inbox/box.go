@@ -72,7 +72,7 @@ func (b *Box) prepare(ctx context.Context, config Config) error {
 	if _, err := storage.Create(ctx, b.service.Namespace("")); err != nil {
 		return err
 	}
-	return record.Prepare(ctx, storage, b.service.Namespace(record.Suffix), b.retention)
+	return record.Prepare(ctx, storage, b.service.Namespace(record.Suffix), b.retention, &b.service.Log)
 }
 
 // Outbox returns the events that the box's calls emit. It makes the box an [outbox.Source].

@@ -64,7 +64,7 @@ func (c *Component) prepareStorage(ctx context.Context, longest time.Duration) e
 	if err == nil {
 		err = storage.CreateKeyed(ctx, c.entities)
 		if longest > 0 {
-			err = errors.Join(err, record.Prepare(ctx, storage, c.service.Namespace(record.Suffix), longest))
+			err = errors.Join(err, record.Prepare(ctx, storage, c.service.Namespace(record.Suffix), longest, &c.service.Log))
 		}
 	}
 	if err != nil {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/rs/zerolog"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -19,18 +21,41 @@ import (
 // the index is the same whatever the retention.
 const ExpiryIndex = "inbox_expires"
 
-// Prepare creates an inbox, and refuses one that could forget a call within longest or hold two records of it.
-func Prepare(ctx context.Context, storage *mongostore.Store, namespace store.Namespace, longest time.Duration) error {
+// Prepare creates an inbox, brings one of an earlier release of Toa up to date,
+// and refuses one that could forget a call within longest or hold two records of it.
+func Prepare(ctx context.Context, storage *mongostore.Store, namespace store.Namespace, longest time.Duration, log *zerolog.Logger) error {
 	if err := storage.CreateKeyed(ctx, namespace); err != nil {
 		return err
 	}
-	inbox := storage.Collection(namespace)
-	return mongostore.Persist(mongostore.Outside(ctx), func(ctx context.Context) error {
+	ctx, inbox := mongostore.Outside(ctx), storage.Collection(namespace)
+	former, err := ensureExpiry(ctx, inbox, longest)
+	if err != nil {
+		return err
+	}
+	// This may rightly be slow on a large inbox, so only the caller's context bounds it.
+	if err = upgrade(ctx, inbox, former, longest); err == nil || ctx.Err() != nil {
+		return err
+	}
+	if former != nil {
+		if _, unsafe := CheckIndexes(inbox.Name(), []mongostore.Index{*former}, longest); unsafe != nil {
+			return errors.Join(unsafe, err)
+		}
+	}
+	log.Warn().Err(err).Msg("left the old records of the inbox for a later start")
+	return nil
+}
+
+// ensureExpiry checks the indexes and creates [ExpiryIndex]. It returns the former index unchecked, if there is one.
+func ensureExpiry(ctx context.Context, inbox *mongo.Collection, longest time.Duration) (former *mongostore.Index, err error) {
+	err = mongostore.Persist(ctx, func(ctx context.Context) error {
 		indexes, err := mongostore.Indexes(ctx, inbox)
 		if err != nil {
 			return fmt.Errorf("list the indexes of %s: %w", inbox.Name(), err)
 		}
-		expiring, err := CheckIndexes(inbox.Name(), indexes, longest)
+		if at := slices.IndexFunc(indexes, isFormer); at >= 0 {
+			former = new(indexes[at])
+		}
+		expiring, err := CheckIndexes(inbox.Name(), slices.DeleteFunc(indexes, isFormer), longest)
 		if err != nil || expiring {
 			return err
 		}
@@ -43,6 +68,7 @@ func Prepare(ctx context.Context, storage *mongostore.Store, namespace store.Nam
 		}
 		return nil
 	})
+	return former, err
 }
 
 // CheckIndexes reports whether an index already expires records, and refuses
