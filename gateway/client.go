@@ -162,7 +162,9 @@ func (c *Client[In, Out]) exchange(r *http.Request) (reply inbox.Reply[Out], err
 func (d *delivery) problemIn(response *http.Response, body []byte) error {
 	problem := &Problem{remote: true}
 	if strings.HasPrefix(response.Header.Get("Content-Type"), problemType) {
-		_ = json.Unmarshal(body, problem) // the status is enough without it
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		decoder.UseNumber()
+		_ = decoder.Decode(problem) // the status is enough without it
 	}
 	problem.Status = response.StatusCode
 	_, passing := retryAfter(response, nil)

@@ -25,6 +25,8 @@ type Problem struct {
 	Detail string `json:"detail,omitempty"`
 	// Code is that of the operation's refusal.
 	Code string `json:"code,omitempty"`
+	// Cause is that of the refusal. From a [Client] it holds what JSON decodes to, with json.Number for numbers.
+	Cause any `json:"cause,omitempty"`
 	// Reason names one of Oncebox's own errors, such as "not-found".
 	Reason string `json:"reason,omitempty"`
 
@@ -45,7 +47,7 @@ func (p *Problem) Error() string {
 // Unwrap returns the refusal or the Oncebox error that the problem stands for, if any.
 func (p *Problem) Unwrap() error {
 	if p.Code != "" && p.Status == http.StatusUnprocessableEntity {
-		return operation.Refuse(p.Code)
+		return operation.RefuseBecause(p.Code, p.Cause)
 	}
 	if p.Reason == reasonStepFailed {
 		return new(step.Failure)
@@ -70,7 +72,12 @@ func (p Problem) write(w http.ResponseWriter) {
 	if p.Reason != "" {
 		w.Header().Set(reasonHeader, p.Reason)
 	}
-	body, _ := json.Marshal(p) // strings and a number always encode
+	body, err := json.Marshal(p)
+	if err != nil || len(body) > MaxResponse {
+		// The refusal stands without its cause, and strings and a number always encode.
+		p.Cause = nil
+		body, _ = json.Marshal(p)
+	}
 	send(w, p.Status, problemType, body)
 }
 

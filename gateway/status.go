@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
@@ -108,11 +109,20 @@ func answerIn(err error) (Problem, bool) {
 		return *own, true
 	}
 	if refusal, ok := errors.AsType[*operation.Refusal](err); ok {
-		return Problem{Status: http.StatusUnprocessableEntity, Code: refusal.Code}, true
+		return Problem{Status: http.StatusUnprocessableEntity, Code: refusal.Code, Cause: causeOf(refusal)}, true
 	}
 	// The provider's code is not among the operation's `errors`, so it is not shown.
 	_, failed := errors.AsType[*step.Failure](err)
 	return Problem{Status: http.StatusUnprocessableEntity, Reason: reasonStepFailed, Detail: "a provider refused the call"}, failed
+}
+
+// causeOf shows an error by its message, since JSON would show most errors as {}.
+func causeOf(refusal *operation.Refusal) any {
+	_, marshals := refusal.Cause.(json.Marshaler)
+	if err, isError := refusal.Cause.(error); isError && !marshals {
+		return err.Error()
+	}
+	return refusal.Cause
 }
 
 func isDoubt(reason string) bool { return reason == reasonUnknown || reason == reasonStepInDoubt }

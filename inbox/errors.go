@@ -82,8 +82,13 @@ var (
 	ErrNoTransactions = store.ErrNoTransactions
 )
 
-// Refusal is a call's own "no", with its reason in the field Code. It changes nothing and is not remembered.
+// Refusal is a call's own "no", with its reason in the field Code and any details
+// in Cause. It changes nothing and is not remembered.
 type Refusal = call.Refusal
 
 // Refuse returns a [*Refusal] for a callback or a handler to return. errors.Is compares refusals by code.
 func Refuse(code string) error { return &Refusal{Code: code} }
+
+// RefuseBecause is [Refuse] with details for the caller, who finds them in the
+// refusal's Cause. Over HTTP they are sent as JSON. They are never logged or stored.
+func RefuseBecause(code string, cause any) error { return &Refusal{Code: code, Cause: cause} }

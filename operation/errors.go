@@ -48,6 +48,9 @@ type Refusal = inbox.Refusal
 // Refuse returns a [*Refusal] for a handler to return. errors.Is compares refusals by code.
 func Refuse(code string) error { return inbox.Refuse(code) }
 
+// RefuseBecause is [Refuse] with details for the caller, such as the balance that fell short. See [inbox.RefuseBecause].
+func RefuseBecause(code string, cause any) error { return inbox.RefuseBecause(code, cause) }
+
 // Discard makes the handler or Once callback that ctx belongs to commit
 // nothing. Its caller still gets its reply, and the call is not remembered.
 func Discard(ctx context.Context) {

@@ -25,7 +25,8 @@ var (
 
 // Refusal is documented where the public packages export it.
 type Refusal struct {
-	Code string
+	Code  string
+	Cause any
 }
 
 func (r *Refusal) Error() string { return "refused: " + r.Code }
