@@ -42,7 +42,7 @@ func assign[Set, In, Out any](f *form[Set], handler func(context.Context, *Set, 
 			},
 			func(view bson.Raw) (bson.Raw, error) {
 				revived := document.Overlay(view, document.New(0).Null(deleted).Done())
-				return f.apply(revived, &set, func(view bson.RawValue) error { return f.entity.Schema.CheckChangeset(view.Value) })
+				return f.apply(revived, false, &set, func(view bson.RawValue) error { return f.entity.Schema.CheckChangeset(view.Value) })
 			})
 	}
 }
@@ -71,7 +71,7 @@ func (c *invocation[In, Out]) assign(ctx context.Context, handler func(context.C
 		if state.Doc == nil {
 			return reply, c.notFound(state.ID)
 		}
-		if err := checkVersion(state, c.request.Version); err != nil {
+		if err := c.checkState(state, c.request.Version); err != nil {
 			return reply, err
 		}
 		if run.Discarded() {
@@ -81,17 +81,20 @@ func (c *invocation[In, Out]) assign(ctx context.Context, handler func(context.C
 		if err != nil {
 			return reply, invalidEntity(state.ID, err)
 		}
-		return c.writeView(run, state, view, out)
+		return c.writeView(ctx, run, state, view, out)
 	})
 }
 
 // writeView adds one entry's new view to the commit, and answers with out or else the new state.
-func (c *invocation[In, Out]) writeView(run *call.Run, state *entryState, view bson.Raw, out *Out) (reply Out, err error) {
-	next, err := c.successor(state, view, c.service.Now())
+func (c *invocation[In, Out]) writeView(ctx context.Context, run *call.Run, state *entryState, view bson.Raw, out *Out) (reply Out, err error) {
+	next, err := c.successor(state, view, false, c.service.Now())
+	if err == nil {
+		err = c.change(ctx, run, next)
+	}
 	if err != nil {
 		return reply, err
 	}
-	if c.change(run, next); out == nil {
+	if out == nil && !c.operation.replyLayout.ownID {
 		run.Rewrite = asEntity[Out]()
 	}
 	return c.answer(out, next)
@@ -101,7 +104,11 @@ func (c *invocation[In, Out]) answer(out *Out, state *entryState) (reply Out, er
 	if out != nil {
 		return *out, nil
 	}
-	if err := c.operation.replies.Decode(document.Value(viewOf(state.Doc)), &reply); err != nil {
+	view, err := c.operation.replyLayout.show(state, viewOf(state.Doc))
+	if err != nil {
+		return reply, err
+	}
+	if err := c.operation.replies.Decode(document.Value(view), &reply); err != nil {
 		return reply, fmt.Errorf("%s: the handler gave no output, and the entity does not fit its reply's type: %w", c.fullName, err)
 	}
 	return reply, nil
@@ -119,9 +126,13 @@ func asEntity[Out any]() codec.Rewrite {
 	return codec.Rewrite{Type: t, Document: func(doc bson.Raw) bson.Raw { return viewOf(doc) }}
 }
 
-// apply sets the fields of a changeset on a view. Inside them, what Set's types do not know is kept.
-func (f *form[Set]) apply(view bson.Raw, set *Set, check func(bson.RawValue) error) (bson.Raw, error) {
-	encoded, err := f.encode(set, codec.KeepEmpty)
+// apply sets the fields of a changeset on a view. They keep their stored types,
+// and inside them, what Set's types do not know is kept.
+func (f *form[Set]) apply(view bson.Raw, fresh bool, set *Set, check func(bson.RawValue) error) (bson.Raw, error) {
+	if err := f.shape.CheckNames(view); err != nil {
+		return nil, err
+	}
+	encoded, err := f.encode(set, codec.KeepEmpty, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -132,18 +143,30 @@ func (f *form[Set]) apply(view bson.Raw, set *Set, check func(bson.RawValue) err
 			changes.Copy(name, value)
 		}
 	}
-	changed := changes.Done()
+	changed, err := f.inStoredForm(view, fresh, changes.Done())
+	if err != nil {
+		return nil, err
+	}
 	if isMap {
 		// A map's nil is a null that was asked for, so the schema must take it.
 		return document.Overlay(view, changed), check(document.Value(document.Overlay(f.tidy(view).Value, changed)))
 	}
-	var known Set
-	if f.codec.Decode(document.Value(view), &known) == nil {
-		if before, err := f.encode(&known, codec.KeepEmpty); err == nil {
-			if changed, err = document.Reapply(view, before, changed, f.shape); err != nil {
-				return nil, err
-			}
-		}
-	}
 	return f.check(view, document.Overlay(view, changed), check)
+}
+
+// inStoredForm merges each change with the value that it replaces, if Set can read that.
+func (f *form[Set]) inStoredForm(view bson.Raw, fresh bool, changes bson.Raw) (bson.Raw, error) {
+	replaced := document.Only(view, changes)
+	var known Set
+	if f.codec.Decode(document.Value(replaced), &known) != nil {
+		return changes, nil
+	}
+	before, err := f.encode(&known, codec.KeepEmpty, replaced)
+	if err != nil {
+		return nil, err
+	}
+	if fresh {
+		replaced = withGoNumbers(replaced, before)
+	}
+	return document.Reapply(replaced, before, changes, f.shape)
 }

@@ -36,7 +36,7 @@ type server[In, Out any] func(context.Context, *invocation[In, Out]) error
 
 func bind[In, Out any](c *Component, name string, kind manifest.Type, scope manifest.Scope, serve server[In, Out]) *Operation[In, Out] {
 	b := &binding{Component: c, name: name, fullName: c.manifest.ID() + "." + name}
-	o := &Operation[In, Out]{binding: b, serve: serve}
+	o := &Operation[In, Out]{binding: b, serve: serve, replyLayout: replyLayout[Out](c.manifest.Entity)}
 	b.callable = o
 
 	declared := c.manifest.Operations[name]
@@ -138,5 +138,7 @@ func Forward[In, Out any](target *Operation[In, Out], name string) *Operation[In
 	if declared := b.manifest.Operations[name]; declared == nil || declared.Forward != cmp.Or(b.declared.Forward, b.name) {
 		b.report(name, fmt.Errorf("the manifest does not say that it forwards to %q", b.name))
 	}
-	return bind(b.Component, name, b.declared.Type, b.declared.Scope, target.serve)
+	o := bind(b.Component, name, b.declared.Type, b.declared.Scope, target.serve)
+	o.noDefaults = target.noDefaults
+	return o
 }

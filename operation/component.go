@@ -76,6 +76,7 @@ func NewComponent(db *mongo.Database, m *manifest.Manifest, config Config) *Comp
 	}
 	c.inspected.Purpose = codec.Inspection
 	c.service = call.NewService(db, c.manifest.ID(), c.manifest.Collection(), config.Logger, config.Traces, config.Metrics)
+	c.service.CheckAwaited = c.manifest.CheckAwaited
 	if db != nil {
 		c.entities = c.service.Namespace("")
 	}

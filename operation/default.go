@@ -26,6 +26,7 @@ import (
 //	transit    copies the input onto an entry or a new one; the manifest must name it
 //
 // The input of assign and transit sets each field that is not nil or omitted.
+// That of assign gets no defaults, which would overwrite what the caller left out.
 func Default[In, Out any](c *Component, name string) *Operation[In, Out] {
 	declared, target := c.manifest.Operations[name], name
 	if declared != nil {
@@ -40,8 +41,10 @@ func Default[In, Out any](c *Component, name string) *Operation[In, Out] {
 		replies, _ := codec.For[Out](&c.stored) // answerViews reports the error
 		return bind(c, name, manifest.Effect, manifest.ScopeEntry, answerViews(c, name, ensuring[In, Out](namesOf(c.manifest.Entity, replies.Fields()))))
 	case "assign":
-		return bind(c, name, manifest.Assignment, manifest.ScopeChangeset, assign(newForm[In](c, name),
+		o := bind(c, name, manifest.Assignment, manifest.ScopeChangeset, assign(newForm[In](c, name),
 			func(_ context.Context, set *In, in In) (*Out, error) { *set = in; return nil, nil }))
+		o.noDefaults = true
+		return o
 	case "terminate":
 		return bind(c, name, manifest.Assignment, manifest.ScopeChangeset, terminate[In, Out])
 	case "transit":
@@ -63,7 +66,11 @@ func answerViews[In, Out any](component *Component, name string, get source[In, 
 		return get(c, ctx, func(_ context.Context, _ *call.Run, states []*entryState) (out Out, err error) {
 			var value bson.RawValue
 			views, count := document.New(0), 0
-			err = c.eachView(states, func(_ *entryState, view bson.Raw) error {
+			err = c.eachView(states, func(state *entryState, view bson.Raw) error {
+				view, err := c.operation.replyLayout.show(state, view)
+				if err != nil {
+					return err
+				}
 				value = document.Value(view)
 				views.Value(strconv.Itoa(count), value)
 				count++
@@ -91,12 +98,12 @@ func terminate[In, Out any](ctx context.Context, c *invocation[In, Out]) error {
 
 func copyInput[In, Out any](f *form[In]) server[In, Out] {
 	return func(ctx context.Context, c *invocation[In, Out]) error {
-		return c.transit(ctx, func(_ context.Context, run *call.Run, states []*entryState, views []bson.Raw) (out Out, err error) {
-			view, err := f.apply(views[0], &c.in, f.entity.Schema.Check)
+		return c.transit(ctx, func(ctx context.Context, run *call.Run, states []*entryState, views []bson.Raw) (out Out, err error) {
+			view, err := f.apply(views[0], states[0].Doc == nil, &c.in, f.entity.Schema.Check)
 			if err != nil {
 				return out, invalidEntity(states[0].ID, err)
 			}
-			return c.writeView(run, states[0], view, nil)
+			return c.writeView(ctx, run, states[0], view, nil)
 		})
 	}
 }

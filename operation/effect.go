@@ -70,7 +70,9 @@ func (c *invocation[In, Out]) ensure(ctx context.Context, n names) (states []*en
 				if states[i], err = c.creation(state, initial, n); err != nil {
 					return none, err
 				}
-				c.change(run, states[i])
+				if err := c.change(ctx, run, states[i]); err != nil {
+					return none, err
+				}
 			}
 			if !isLive(states[i].Doc) {
 				return none, c.notFound(state.ID)
@@ -87,7 +89,7 @@ func (c *invocation[In, Out]) creation(missing *entryState, initial bson.Raw, n 
 	if err := schema.Check(view); err != nil {
 		return nil, invalidEntity(missing.ID, err)
 	}
-	return c.successor(missing, renamed(view.Value, n.toStored), c.service.Now())
+	return c.successor(missing, renamed(view.Value, n.toStored), false, c.service.Now())
 }
 
 func (c *invocation[In, Out]) initialValues() (bson.Raw, error) {

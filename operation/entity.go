@@ -75,14 +75,18 @@ func (c *Component) startingView(state *entryState, version int64) (bson.Raw, er
 	if !isLive(state.Doc) {
 		return nil, c.notFound(state.ID)
 	}
-	return viewOf(state.Doc), checkVersion(state, version)
+	return viewOf(state.Doc), c.checkState(state, version)
 }
 
 func (c *Component) notFound(id string) error {
 	return fmt.Errorf("%w: %q in %s", ErrNotFound, id, c.manifest.ID())
 }
 
-func checkVersion(state *entryState, stated int64) error {
+// checkState refuses an entry that the call must not start from.
+func (c *Component) checkState(state *entryState, stated int64) error {
+	if err := c.checkFormerFields(state); err != nil {
+		return err
+	}
 	if stated != 0 && stated != state.Version {
 		return fmt.Errorf("%w: %q is at %d, not %d", ErrStaleVersion, state.ID, state.Version, stated)
 	}
@@ -93,8 +97,14 @@ func invalidEntity(id string, cause error) error {
 	return fmt.Errorf("%w %q: %w", ErrInvalidEntity, id, cause)
 }
 
-// successor makes the state that follows from an edited view.
-func (c *Component) successor(state *entryState, view bson.Raw, now time.Time) (*entryState, error) {
+const errUnsettable = document.Unstorable("a top-level name cannot be empty, start with $ or contain a dot")
+
+func takesDate(stored bson.RawValue) bool {
+	return document.Absent(stored) || stored.Type == bson.TypeDateTime
+}
+
+// successor makes the state that follows from an edited view. With ownID, the view's id is data.
+func (c *Component) successor(state *entryState, view bson.Raw, ownID bool, now time.Time) (*entryState, error) {
 	stored := state.Doc
 	if version := document.Get(stored, versionField); !document.Absent(version) {
 		if _, whole := document.Whole(version); !whole {
@@ -108,7 +118,8 @@ func (c *Component) successor(state *entryState, view bson.Raw, now time.Time) (
 		if isSystem(string(name)) {
 			continue
 		}
-		if _, dated := c.manifest.Entity.Dates[string(name)]; dated {
+		// A date that another program stored as text or as a number stays so.
+		if _, dated := c.manifest.Entity.Dates[string(name)]; dated && takesDate(document.Get(stored, string(name))) {
 			if at, ok := codec.AsTime(value); ok {
 				doc.Time(string(name), at)
 				continue
@@ -121,7 +132,11 @@ func (c *Component) successor(state *entryState, view bson.Raw, now time.Time) (
 		doc.Time(created, now).Int(region, 0)
 	}
 	for _, name := range []string{"id", created, region} {
-		if kept := document.Get(stored, name); kept.Type != 0 {
+		kept := document.Get(stored, name)
+		if name == "id" && ownID {
+			kept = document.Get(view, name)
+		}
+		if kept.Type != 0 {
 			doc.Value(name, kept)
 		}
 	}
@@ -131,11 +146,11 @@ func (c *Component) successor(state *entryState, view bson.Raw, now time.Time) (
 	} else {
 		doc.Null(deleted)
 	}
-	next := &entryState{ID: state.ID, Doc: doc.Done(), Version: state.Version + 1}
+	next := &entryState{ID: state.ID, Doc: doc.Done(), Version: state.Version + 1, created: stored == nil}
 	if oddNames {
 		for name := range document.Changes(stored, next.Doc) {
 			if !document.Settable(name) {
-				return nil, invalidEntity(state.ID, fmt.Errorf("field %.200q: a top-level name cannot be empty, start with $ or contain a dot", name))
+				return nil, invalidEntity(state.ID, fmt.Errorf("field %.200q: %w", name, errUnsettable))
 			}
 		}
 	}

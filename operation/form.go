@@ -19,7 +19,7 @@ import (
 type form[E any] struct {
 	entity *manifest.Entity
 	codec  codec.Codec[E]
-	shape  *document.Shape
+	layout
 	names
 	system []codec.Field
 	// blank has the values that a new entity starts with, under their stored names.
@@ -40,7 +40,7 @@ func namesOf(entity *manifest.Entity, fields []codec.Field) names {
 }
 
 func newForm[E any](c *Component, operation string) *form[E] {
-	f := &form[E]{entity: c.manifest.Entity, shape: codec.ShapeOf[E](codec.OwnNames)}
+	f := &form[E]{entity: c.manifest.Entity, layout: layoutOf(c.manifest.Entity, codec.ShapeOf[E](codec.OwnNames))}
 	var err error
 	if f.codec, err = codec.For[E](&c.stored); err != nil || f.entity == nil {
 		c.report(operation, err)
@@ -71,32 +71,37 @@ type opened[E any] struct {
 	committed *entryState
 }
 
-func (f *form[E]) read(state *entryState, view bson.Raw, entity *E) error {
+// read decodes a view, and returns it under the names that E has for its fields.
+func (f *form[E]) read(state *entryState, view bson.Raw, entity *E) (bson.Raw, error) {
 	if state.Doc == nil {
 		view = renamed(view, f.toStored)
 	}
-	if err := f.codec.Decode(document.Value(view), entity); err != nil {
-		return invalidEntity(state.ID, err)
+	view, err := f.show(state, view)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	if err := f.codec.Decode(document.Value(view), entity); err != nil {
+		return nil, invalidEntity(state.ID, err)
+	}
+	return view, nil
 }
 
 func (f *form[E]) open(state *entryState, view bson.Raw) (o *opened[E], err error) {
-	o = &opened[E]{state: state, view: view}
-	if state.Doc == nil {
-		o.view = renamed(view, f.toStored)
-	}
-	if err := f.read(state, view, &o.entity); err != nil {
+	o = &opened[E]{state: state}
+	if o.view, err = f.read(state, view, &o.entity); err != nil {
 		return nil, err
 	}
-	if o.before, err = f.encode(&o.entity, codec.KeepNothing); err != nil {
+	if o.before, err = f.encode(&o.entity, codec.KeepNothing, o.view); err != nil {
 		return nil, invalidEntity(state.ID, err)
+	}
+	if state.Doc == nil {
+		o.view = withGoNumbers(o.view, o.before)
 	}
 	return o, nil
 }
 
-func (f *form[E]) encode(entity *E, keep codec.Keep) (bson.Raw, error) {
-	value, err := f.codec.EncodeWith(entity, keep, codec.Rewrite{})
+func (f *form[E]) encode(entity *E, keep codec.Keep, view bson.Raw) (bson.Raw, error) {
+	value, err := f.codec.EncodeEntity(entity, keep, view)
 	if err == nil && value.Type != bson.TypeEmbeddedDocument && value.Type != bson.TypeNull {
 		err = fmt.Errorf("it encodes as a BSON %s, not a document", value.Type)
 	}
@@ -105,11 +110,11 @@ func (f *form[E]) encode(entity *E, keep codec.Keep) (bson.Raw, error) {
 
 // close returns the checked view of what the handler left.
 func (f *form[E]) close(o *opened[E]) (view bson.Raw, err error) {
-	if o.after, err = f.encode(&o.entity, codec.KeepNothing); err != nil {
+	if o.after, err = f.encode(&o.entity, codec.KeepNothing, o.view); err != nil {
 		return nil, invalidEntity(o.state.ID, err)
 	}
 	// A UUID type spells the id its own way.
-	if id := idIn(o.after); id != "" && id != o.state.ID && id != idIn(o.before) {
+	if id := f.idIn(o.after); id != "" && id != o.state.ID && id != f.idIn(o.before) {
 		return nil, invalidEntity(o.state.ID, errors.New("a handler cannot change the id; to choose ids, declare the entity `associated`"))
 	}
 	view, err = f.merge(o, o.before, o.after)
@@ -120,8 +125,8 @@ func (f *form[E]) close(o *opened[E]) (view bson.Raw, err error) {
 	// that is required, or whose absence a reader would take for its starting value.
 	var was E
 	if f.codec.Decode(document.Value(o.view), &was) == nil {
-		before, beforeErr := f.encode(&was, codec.KeepZero)
-		after, afterErr := f.encode(&o.entity, codec.KeepZero)
+		before, beforeErr := f.encode(&was, codec.KeepZero, o.view)
+		after, afterErr := f.encode(&o.entity, codec.KeepZero, o.view)
 		if view, zeroErr := f.merge(o, before, after); cmp.Or(beforeErr, afterErr, zeroErr) == nil {
 			return view, nil
 		}
@@ -195,14 +200,6 @@ func (f *form[E]) check(stored, view bson.Raw, check func(bson.RawValue) error) 
 
 func (f *form[E]) tidy(view bson.Raw) bson.RawValue {
 	return f.entity.Schema.Tidy(document.Value(renamed(view, f.toDeclared)))
-}
-
-func idIn(doc bson.Raw) string {
-	id, ok := document.Get(doc, "id").StringValueOK()
-	if !ok {
-		id, _ = document.Get(doc, "_id").StringValueOK()
-	}
-	return id
 }
 
 func renamed(doc bson.Raw, names map[string]string) bson.Raw {

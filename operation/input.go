@@ -34,8 +34,17 @@ func (o *Operation[In, Out]) checkInput(in In) (In, error) {
 		return in, invalidInput(err)
 	}
 	fitted, changed := schema.Fit(encoded)
-	if err := schema.Check(fitted); err != nil || !changed {
+	if err := schema.Check(fitted); err != nil || !changed || o.noDefaults {
 		return in, invalidInput(err)
+	}
+	// What gains a default is decoded again, and its times must come back as they were passed.
+	exact, err := o.inputs.EncodeInput(&in)
+	if err != nil {
+		return in, invalidInput(err)
+	}
+	if !exact.Equal(encoded) {
+		encoded = exact
+		fitted, _ = schema.Fit(exact)
 	}
 	if encoded.Type == bson.TypeEmbeddedDocument && len(o.inputs.Fields()) > 0 {
 		// Only the fields that gained a default are replaced; the rest stay exactly as passed.
@@ -51,9 +60,10 @@ func (o *Operation[In, Out]) checkInput(in In) (In, error) {
 	return in, invalidInput(err)
 }
 
-// parseInput checks JSON before it becomes a Go value, in which a missing field looks like a zero.
+// parseInput is the one decoder of HTTP bodies and broker messages. It checks
+// JSON before it becomes a Go value, in which a missing field looks like a zero.
 func (o *Operation[In, Out]) parseInput(text []byte) (in In, err error) {
-	if len(bytes.TrimSpace(text)) == 0 {
+	if text = codec.TrimJSON(text); len(bytes.TrimSpace(text)) == 0 {
 		if o.binding.declared.Input == nil {
 			return in, nil
 		}
@@ -63,8 +73,12 @@ func (o *Operation[In, Out]) parseInput(text []byte) (in In, err error) {
 		err = decodeUnchecked(text, &in)
 		return in, invalidInput(err)
 	}
-	if text, err = o.binding.declared.Input.CheckJSON(text); err != nil {
+	withDefaults, err := o.binding.declared.Input.CheckJSON(text)
+	if err != nil {
 		return in, invalidInput(err)
+	}
+	if !o.noDefaults {
+		text = withDefaults
 	}
 	// Not encoding/json: it would let "CENTS" overwrite the "cents" that was checked.
 	value, err := codec.FromJSON(text)

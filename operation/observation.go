@@ -45,7 +45,8 @@ func overStates[E, In, Out any](f *form[E], get source[In, Out], handler func(co
 			var entities []*E
 			err = c.eachView(states, func(state *entryState, view bson.Raw) error {
 				entities = append(entities, new(E))
-				return f.read(state, view, entities[len(entities)-1])
+				_, err := f.read(state, view, entities[len(entities)-1])
+				return err
 			})
 			if err != nil {
 				return out, err

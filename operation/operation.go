@@ -17,6 +17,10 @@ type Operation[In, Out any] struct {
 	inputs   codec.Codec[In]
 	inputErr error
 	replies  codec.Codec[Out]
+	// replyLayout serves the replies that are made from an entity.
+	replyLayout layout
+	// noDefaults is set if the input is a changeset.
+	noDefaults bool
 	// keptInputs is set if the operation declares `steps`.
 	keptInputs codec.Codec[In]
 }

@@ -26,11 +26,17 @@ func (f *form[E]) inReplies(open []*opened[E]) codec.Rewrite {
 		}
 		committed := document.New(0)
 		for name, value := range document.Members(viewOf(o.committed.Doc)) {
+			if string(name) == "id" && f.ownID {
+				continue
+			}
 			if isSystem(string(name)) && (!isStruct || string(name) == "id" || string(name) == versionField || f.declares(string(name))) {
 				committed.Copy(name, value)
 			}
 		}
-		return document.Overlay(renamed(doc, map[string]string{"_id": "id"}), committed.Done())
+		if !f.ownID {
+			doc = renamed(doc, map[string]string{"_id": "id"})
+		}
+		return document.Overlay(doc, committed.Done())
 	}}
 }
 
@@ -38,16 +44,16 @@ func (f *form[E]) inReplies(open []*opened[E]) codec.Rewrite {
 func (f *form[E]) finder(open []*opened[E], isStruct bool) func(bson.Raw) *opened[E] {
 	byID, byContent := make(map[string]*opened[E], len(open)), map[string]*opened[E]{}
 	for _, o := range open {
-		byID[o.state.ID], byID[idIn(o.before)] = o, o
-		if isStruct && idIn(o.after) == "" {
+		byID[o.state.ID], byID[f.idIn(o.before)] = o, o
+		if isStruct && f.idIn(o.after) == "" {
 			byContent[string(o.after)] = o
 		}
 	}
 	return func(doc bson.Raw) *opened[E] {
-		if id := idIn(doc); id != "" {
+		if id := f.idIn(doc); id != "" {
 			return byID[id]
 		}
-		if isStruct && len(open) == 1 && idIn(open[0].before) == "" {
+		if isStruct && len(open) == 1 && f.idIn(open[0].before) == "" {
 			return open[0]
 		}
 		return byContent[string(doc)]

@@ -20,6 +20,8 @@ type entryState struct {
 	// Doc is nil for an entry that does not exist.
 	Doc     bson.Raw
 	Version int64
+	// created is set on the first state of an entry, in the call that writes it.
+	created bool
 }
 
 func stateOf(id string, doc bson.Raw) *entryState {
@@ -44,8 +46,9 @@ func (c *invocation[In, Out]) take(ctx context.Context, run *call.Run) ([]*entry
 }
 
 // change adds an entry's new state to the run's commit.
-func (c *Component) change(run *call.Run, next *entryState) {
+func (c *Component) change(ctx context.Context, run *call.Run, next *entryState) error {
 	run.Change(store.StringKey(c.entities, next.ID), next.Doc, next.ID, next.Version)
+	return c.announce(ctx, run, next)
 }
 
 // checkOtherSpellings keeps a missing entry from being made up when its id spells

@@ -21,7 +21,7 @@ func (c *invocation[In, Out]) serveWithSteps(ctx context.Context) error {
 	if mongostore.InTransaction(ctx) {
 		return fmt.Errorf("%s: %w, which would stay open during its steps; call it outside", c.fullName, call.ErrInTransaction)
 	}
-	input, err := c.operation.keptInputs.Encode(&c.in)
+	input, err := c.operation.keptInputs.EncodeInput(&c.in)
 	if err != nil {
 		return c.arrival.Reject(ctx, invalidInput(err))
 	}

@@ -50,7 +50,9 @@ func transit[E, In, Out any](f *form[E], handler func(context.Context, []*E, In)
 				run.Abandon()
 			}
 			for _, next := range changes {
-				c.change(run, next)
+				if err := c.change(ctx, run, next); err != nil {
+					return out, err
+				}
 			}
 			run.Rewrite = f.inReplies(open)
 			return out, err
@@ -111,7 +113,7 @@ func (f *form[E]) changes(c *Component, open []*opened[E], left []*E) ([]*entryS
 		if err != nil {
 			return nil, err
 		}
-		next, err := c.successor(o.state, view, now)
+		next, err := c.successor(o.state, view, f.ownID, now)
 		if err != nil {
 			return nil, err
 		}

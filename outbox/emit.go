@@ -12,17 +12,13 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/call"
-	"github.com/oncebox/oncebox/internal/event"
-	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/record"
-	"github.com/oncebox/oncebox/internal/store"
 )
 
 const (
 	// MaxPayload bounds an event's JSON, under the 16 MiB that RabbitMQ takes by default.
-	MaxPayload = 8 << 20
+	MaxPayload = call.MaxPayload
 	// MaxLabel bounds the bytes of an event's label, which is its routing key in AMQP.
 	MaxLabel = 255
 )
@@ -73,20 +69,19 @@ func emit(ctx context.Context, entry, name string, payload any) error {
 	return nil
 }
 
-func join(ctx context.Context, run *call.Run, entry, name string, payload any) (err error) {
-	row := event.Row{ID: string(chain.New()), Entry: entry, At: run.Service.Now()}
-	if row.Label, err = label(run.Service.Source, name); err != nil {
+func join(ctx context.Context, run *call.Run, entry, name string, payload any) error {
+	label, err := label(run.Service.Source, name)
+	if err != nil {
 		return err
 	}
-	if row.Payload, err = encode(payload); err != nil {
+	text, err := encode(payload)
+	if err != nil {
 		return err
 	}
-	serving := lineage.Serving(ctx)
-	if err := serving.MayEmit(); err != nil {
+	row, err := run.NewEvent(ctx, entry, label, text)
+	if err != nil {
 		return err
 	}
-	row.Hops = serving.Hops
-	row.Traceparent, row.Tracestate = traceOf(ctx)
 	return run.Emit(ctx, row)
 }
 
@@ -107,8 +102,6 @@ func encode(payload any) (string, error) {
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("%w: the payload is not JSON: %w", ErrInvalidEvent, err)
-	case len(text) > MaxPayload:
-		return "", fmt.Errorf("%w: the payload takes %d bytes, and the limit is %d", store.ErrTooLarge, len(text), MaxPayload)
 	case !utf8.Valid(text):
 		return "", fmt.Errorf("%w: the payload is not valid UTF-8", ErrInvalidEvent)
 	}

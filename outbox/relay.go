@@ -51,7 +51,22 @@ func NewRelay(source Source, publisher Publisher, config Config) (*Relay, error)
 		return nil, fmt.Errorf("outbox: %w", err)
 	}
 	service := (*call.Outbox)(source.Outbox()).Service()
+	reportAwaited(service, publisher)
 	return &Relay{service: service, store: service.Outbox.Rows(), publisher: publisher, config: config, attempts: attemptCounter(service)}, nil
+}
+
+// reportAwaited logs the publisher's receivers that wait in vain. It refuses
+// none, since a handler may emit an event that its manifest does not list.
+func reportAwaited(service *call.Service, publisher Publisher) {
+	receivers, inProcess := publisher.(interface{ Labels() []string })
+	if !inProcess || service.CheckAwaited == nil {
+		return
+	}
+	for _, label := range receivers.Labels() {
+		if err := service.CheckAwaited(label); err != nil {
+			service.Log.Error().Err(err).Msg("a receiver will never fire")
+		}
+	}
 }
 
 // Start prepares the outbox and relays in the background until Stop. ctx bounds only the start.

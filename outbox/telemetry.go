@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/oncebox/oncebox/internal/call"
+	"github.com/oncebox/oncebox/internal/telemetry"
 )
 
 // measureLimit keeps an unreachable MongoDB from holding up a collection of metrics.
@@ -26,12 +27,6 @@ func (e Event) Trace(ctx context.Context) context.Context {
 	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Traceparent, "tracestate": e.Tracestate})
 }
 
-func traceOf(ctx context.Context) (parent, state string) {
-	carrier := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(ctx, carrier)
-	return carrier["traceparent"], carrier["tracestate"]
-}
-
 func attemptCounter(service *call.Service) metric.Int64Counter {
 	counter, err := service.Telemetry.Meter.Int64Counter("oncebox.outbox.attempts", metric.WithDescription("Attempts to publish an event, by outcome"))
 	handle(err)
@@ -43,7 +38,7 @@ func (r *Relay) beginPublish(ctx context.Context, e *Event) (_ context.Context, 
 	ctx, span := r.service.Telemetry.Tracer.Start(e.Trace(ctx), "publish "+e.Label, trace.WithSpanKind(trace.SpanKindProducer))
 	if span.IsRecording() {
 		span.SetAttributes(attribute.String("messaging.message.id", e.ID), attribute.String("oncebox.entry", e.Entry), attribute.Int("oncebox.hops", e.Hops))
-		e.Traceparent, e.Tracestate = traceOf(ctx)
+		e.Traceparent, e.Tracestate = telemetry.TraceOf(ctx)
 	}
 	return ctx, func(err error) {
 		outcome := "published"

@@ -1,15 +1,51 @@
 package call
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/internal/engine"
 	"github.com/oncebox/oncebox/internal/event"
+	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/internal/store"
+	"github.com/oncebox/oncebox/internal/telemetry"
 )
+
+// MaxPayload bounds an event's JSON.
+const MaxPayload = 8 << 20
+
+// NewEvent returns the row of an event that the call being served in ctx emits.
+func (r *Run) NewEvent(ctx context.Context, entry, label, payload string) (event.Row, error) {
+	if len(payload) > MaxPayload {
+		return event.Row{}, fmt.Errorf("%w: the payload takes %d bytes, and the limit is %d", store.ErrTooLarge, len(payload), MaxPayload)
+	}
+	serving := lineage.Serving(ctx)
+	row := event.Row{ID: string(chain.New()), Label: label, Entry: entry, Payload: payload, At: r.Service.Now(), Hops: serving.Hops}
+	row.Traceparent, row.Tracestate = telemetry.TraceOf(ctx)
+	return row, serving.MayEmit()
+}
+
+// Announce adds the events that a change to an entry emits by itself, once the
+// handler has returned. One that the handler has emitted for that entry takes its place.
+func (r *Run) Announce(ctx context.Context, entry string, names []string, payload string) error {
+	r.Service.Outbox.awaitCollection(ctx)
+	ctx = lineage.Serve(ctx, &lineage.Call{ID: r.id, Operation: r.name})
+	for _, name := range names {
+		row, err := r.NewEvent(ctx, entry, r.Service.Source+"."+name, payload)
+		if err != nil {
+			return fmt.Errorf("emit %q: %w", name, err)
+		}
+		if !slices.ContainsFunc(r.events, func(own event.Row) bool { return own.Label == row.Label && cmp.Or(own.Entry, r.entries[0].ID) == entry }) {
+			row.Position = int64(len(r.events) + len(r.announced))
+			r.announced = append(r.announced, row)
+		}
+	}
+	return nil
+}
 
 // Emit adds an event to the commit. Its Entry is what the emitter named, if anything.
 func (r *Run) Emit(ctx context.Context, row event.Row) error {
@@ -29,18 +65,19 @@ func (r *Run) Emit(ctx context.Context, row event.Row) error {
 
 // addEvents puts each event in its stream, and adds its row to the work.
 func (r *Run) addEvents(work *engine.Work) {
-	if len(r.events) == 0 {
+	events := slices.Concat(r.events, r.announced)
+	if len(events) == 0 {
 		return
 	}
 	outbox := r.Service.Namespace(event.Suffix)
-	streams := make([]string, len(r.events))
+	streams := make([]string, len(events))
 	equals := map[chain.ID]int{}
-	for i, row := range r.events {
+	for i, row := range events {
 		if at := slices.IndexFunc(r.entries, func(e Entry) bool { return row.Entry == "" || e.ID == row.Entry }); at >= 0 {
 			entry := r.entries[at]
 			row.Entry, row.Stream, row.Version = entry.ID, event.EntryStream(entry.ID), entry.Version
 		} else if row.Stream == "" {
-			row.Stream = event.CallStream(r.events[0].ID)
+			row.Stream = event.CallStream(events[0].ID)
 		}
 		if !r.recorded && len(r.entries) == 0 {
 			row.Alias = r.alias(&row, equals)

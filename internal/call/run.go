@@ -27,6 +27,8 @@ type Run struct {
 	retried, readOnly, recorded bool
 	// entries are the manifest's entities that the run changes.
 	entries []Entry
+	// announced are the events that those changes emit by themselves. A later run does not inherit them.
+	announced []event.Row
 
 	mu sync.Mutex
 	// closed means that the handler has returned, and nothing more may be added.

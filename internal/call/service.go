@@ -30,6 +30,8 @@ type Service struct {
 	Telemetry  *telemetry.Instruments
 	Gate       Gate
 	Outbox     *Outbox
+	// CheckAwaited, if set, returns an error for a receiver of an event that this service will never emit.
+	CheckAwaited func(label string) error
 
 	// Store, Engine and Tasks are nil without a database.
 	Store  *mongostore.Store

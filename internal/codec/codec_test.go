@@ -188,6 +188,22 @@ func TestAnEmbeddedMarshalerSpeaksOnlyForItself(t *testing.T) {
 	}
 }
 
+func TestAKeptInputsTimesComeBackExactly(t *testing.T) {
+	type input struct {
+		At, Plain time.Time
+		Loose     any
+	}
+	at := time.Date(2024, 3, 1, 23, 30, 0, 123456789, time.FixedZone("", -5*3600))
+	c, _ := codec.For[input](new(codec.Plans))
+	sent, got := input{at, time.UnixMilli(1).UTC(), at}, input{}
+	encoded, err := c.EncodeInput(&sent)
+	err = errors.Join(err, c.Decode(encoded, &got))
+	want, _ := json.Marshal(sent)
+	if text, _ := json.Marshal(got); err != nil || string(text) != string(want) || document.Get(encoded.Value, "plain").Type != bson.TypeDateTime {
+		t.Fatalf("got %s, %v, want %s", text, err, want)
+	}
+}
+
 func TestAnInputsNumbersMayBeSpeltAnyWay(t *testing.T) {
 	type input struct {
 		Cents int64

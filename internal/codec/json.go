@@ -93,12 +93,15 @@ func (w *writer) number(text string) bson.Type {
 	return bson.TypeBinary
 }
 
-// AppendJSON appends a value as plain JSON: dates as RFC 3339 text, bytes as base64.
+// AppendJSON appends a value as plain JSON: dates as RFC 3339 text, UUIDs as text, other bytes as base64.
 func AppendJSON(dst []byte, value bson.RawValue) ([]byte, error) {
 	if value.Type != bson.TypeEmbeddedDocument && value.Type != bson.TypeArray {
 		plain, err := decodePlain(value)
 		if err != nil {
 			return nil, err
+		}
+		if id, isUUID := asText(value); isUUID && value.Type == bson.TypeBinary {
+			plain = id
 		}
 		text, err := json.Marshal(plain)
 		return append(dst, text...), err

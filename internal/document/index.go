@@ -61,6 +61,17 @@ func (i *index) get(name []byte) bson.RawValue {
 	return bson.RawValue{}
 }
 
+// Only returns the members of doc that names has too.
+func Only(doc, names []byte) bson.Raw {
+	out, members := New(len(names)), newIndex(doc)
+	for name := range Members(names) {
+		if value := members.get(name); value.Type != 0 {
+			out.Copy(name, value)
+		}
+	}
+	return out.Done()
+}
+
 func count(doc []byte) (n int) {
 	for range Members(doc) {
 		n++

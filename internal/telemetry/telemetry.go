@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 )
 
@@ -123,4 +124,11 @@ func (i *Instruments) Group(calls int, waited time.Duration) {
 // Retry reports that a handler, a group, a transaction or a commit is tried again.
 func (i *Instruments) Retry(what string) {
 	i.retries.Add(context.Background(), 1, metric.WithAttributes(i.Component, attribute.String("of", what)))
+}
+
+// TraceOf returns the W3C trace context of the span in ctx.
+func TraceOf(ctx context.Context) (parent, state string) {
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	return carrier["traceparent"], carrier["tracestate"]
 }
