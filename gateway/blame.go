@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/oncebox/oncebox/internal/call"
+	"github.com/oncebox/oncebox/internal/document"
+	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/record"
 	"github.com/oncebox/oncebox/internal/schema"
 	"github.com/oncebox/oncebox/operation"
@@ -27,9 +29,9 @@ func (h *handler) explain(err error, r *http.Request, input []byte, acted bool) 
 		if own := call.Own(err, operation.ErrInvalid); own != nil {
 			problem.Detail = cmp.Or(complaint(own), problem.Detail)
 		}
-	case problem.Reason == reasonInternal && errors.Is(err, operation.ErrInvalidEntity):
+	case problem.Reason == reasonInternal:
 		if detail := breach(err, input); detail != "" {
-			if call.Own(err, operation.ErrInvalidEntity) == nil {
+			if errors.Is(err, operation.ErrInvalidEntity) && call.Own(err, operation.ErrInvalidEntity) == nil {
 				detail = vagueBreach
 			}
 			return Problem{Status: http.StatusUnprocessableEntity, Reason: reasonInvalidEntity, Detail: detail}
@@ -51,20 +53,18 @@ func complaint(err error) string {
 	return message
 }
 
-// breach says how an input made an entity invalid, or "" if it had no part in
+// breach says how an input made an entity invalid or impossible to store, or "" if it had no part in
 // that. It names only fields that the input names too.
 func breach(err error, input []byte) string {
 	var sent map[string]json.RawMessage
 	if json.Unmarshal(input, &sent) == nil && len(sent) == 0 || len(input) == 0 {
 		return ""
 	}
+	if rule := unstorable(err); rule != "" {
+		return "the input cannot be stored: " + rule
+	}
 	violation, ok := errors.AsType[*schema.Violation](err)
-	if !ok {
-		for name := range sent {
-			if name == "" || name[0] == '$' || strings.ContainsAny(name, ".\x00") {
-				return "a field's name cannot be empty, start with $, or contain a dot or a NUL"
-			}
-		}
+	if !ok || !errors.Is(err, operation.ErrInvalidEntity) {
 		return ""
 	}
 	var shown schema.Violation
@@ -81,4 +81,20 @@ func breach(err error, input []byte) string {
 		return vagueBreach
 	}
 	return shown.Error()
+}
+
+// contentCodes are MongoDB's errors for a document that it will not store because
+// of what is in it: too many levels, a name or an _id that is not allowed, a
+// validator, or a value that a compound, geospatial, hashed or text index cannot take.
+var contentCodes = []int{15, 52, 53, 55, 56, 57, 121, 171, 16746, 16755, 16766, 17261, 17262}
+
+// unstorable returns the rule by which a document can never be stored, or "". Sending the same request again would not help.
+func unstorable(err error) string {
+	if rule, ok := errors.AsType[document.Unstorable](err); ok {
+		return string(rule)
+	}
+	if mongostore.HasCode(err, contentCodes...) {
+		return "MongoDB, the collection's validator or one of its indexes does not accept it"
+	}
+	return ""
 }

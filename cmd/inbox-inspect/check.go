@@ -23,6 +23,8 @@ type checked struct {
 	Name       string      `json:"name,omitempty"`
 	Problems   []problem   `json:"problems"`
 	Operations []operation `json:"operations,omitempty"`
+
+	manifest *manifest.Manifest
 }
 
 type problem struct {
@@ -81,6 +83,8 @@ func (a *app) check(paths []string) error {
 		answer.Files = append(answer.Files, checkManifest(file, governing, loaded[governing]))
 	}
 
+	checkReceivers(answer.Files)
+
 	invalid := 0
 	for _, file := range answer.Files {
 		if !file.Valid {
@@ -116,7 +120,7 @@ func checkManifest(file, contextFile string, deployment *manifest.Context) check
 	if contextFile != "" && deployment == nil {
 		shared = record.Window{Source: "unknown until " + contextFile + " is valid"}
 	}
-	verdict.Name = m.ID()
+	verdict.Name, verdict.manifest = m.ID(), m
 	for _, name := range slices.Sorted(maps.Keys(m.Operations)) {
 		o := operation{Name: name, Once: m.Operations[name].Once}
 		if o.Once {
@@ -126,6 +130,23 @@ func checkManifest(file, contextFile string, deployment *manifest.Context) check
 		verdict.Operations = append(verdict.Operations, o)
 	}
 	return verdict
+}
+
+// checkReceivers finds the receivers that wait for an event which another of the manifests does not emit.
+func checkReceivers(files []checked) {
+	for i := range files {
+		file := &files[i]
+		for _, sender := range files {
+			if file.manifest == nil || sender.manifest == nil {
+				continue
+			}
+			for _, label := range slices.Sorted(maps.Keys(file.manifest.Receivers)) {
+				if err := sender.manifest.CheckAwaited(label); err != nil {
+					file.Valid, file.Problems = false, append(file.Problems, problem{File: file.File, Message: err.Error()})
+				}
+			}
+		}
+	}
 }
 
 func judge(file, kind string, err error) checked {

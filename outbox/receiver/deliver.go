@@ -12,6 +12,8 @@ import (
 	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/internal/call"
+	"github.com/oncebox/oncebox/internal/codec"
+	"github.com/oncebox/oncebox/internal/document"
 	"github.com/oncebox/oncebox/internal/lineage"
 	"github.com/oncebox/oncebox/operation"
 	"github.com/oncebox/oncebox/outbox"
@@ -36,6 +38,7 @@ func (s *Set) Deliver(ctx context.Context, event outbox.Event) error {
 		return fmt.Errorf("%w: it has no id, so a repeat could not be told from it", outbox.ErrRejected)
 	}
 	request := operation.Request{ID: chain.Of(event.ID, r.operation.FullName())}
+	event.Payload = codec.TrimJSON(event.Payload)
 	var err error
 	if request.Entry, err = r.entryOf(event); err != nil {
 		return fmt.Errorf("%w: find the entry of %s: %w", outbox.ErrRejected, r.operation.FullName(), err)
@@ -72,6 +75,7 @@ func classify(err error) error {
 		return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 	}
 	_, refused := errors.AsType[*operation.Refusal](err)
+	_, unstorable := errors.AsType[document.Unstorable](err)
 	_, declined := errors.AsType[*step.Failure](err)
 	// The error of a step wraps its provider's, which may quote a request that is otherwise kept sealed.
 	for _, kind := range []error{step.ErrParked, step.ErrDiverged, step.ErrInDoubt, step.ErrMisuse} {
@@ -83,7 +87,7 @@ func classify(err error) error {
 	switch {
 	case is(inbox.ErrUnavailable, inbox.ErrStopped, inbox.ErrOverloaded):
 		return fmt.Errorf("%w: %w", outbox.ErrUnavailable, err)
-	case refused || declined || is(step.ErrParked, step.ErrMisuse, operation.ErrInvalid, inbox.ErrIdentityReused, inbox.ErrTooLarge, chain.ErrLoop):
+	case refused || declined || unstorable || is(step.ErrParked, step.ErrMisuse, operation.ErrInvalid, inbox.ErrIdentityReused, inbox.ErrTooLarge, chain.ErrLoop):
 		return fmt.Errorf("%w: %w", outbox.ErrRejected, err)
 	}
 	return err

@@ -28,7 +28,9 @@ type Set struct {
 	name      string
 	component *operation.Component
 	routes    map[string]route
-	window    time.Duration
+	// declared has the labels as the manifest writes them, and routes has each short one in full too.
+	declared []string
+	window   time.Duration
 }
 
 type route struct {
@@ -48,18 +50,28 @@ func New(component *operation.Component, config Config) (*Set, error) {
 	if len(declared) == 0 {
 		problems = append(problems, errors.New("the manifest has no `receivers`"))
 	}
+	s.declared = slices.Sorted(maps.Keys(declared))
 	for _, label := range append(slices.Sorted(maps.Keys(config.Entries)), config.Repeatable...) {
-		if declared[label] == "" {
+		if !slices.ContainsFunc(s.declared, func(own string) bool { return slices.Contains(manifest.Labels(own), label) }) {
 			problems = append(problems, fmt.Errorf("the Config names %q, which is not among the manifest's `receivers`", label))
 		}
 	}
-	for _, label := range slices.Sorted(maps.Keys(declared)) {
-		r := route{component.Operation(declared[label]), config.Entries[label]}
-		if problem := r.misfit(slices.Contains(config.Repeatable, label)); problem != "" {
+	for _, label := range s.declared {
+		// A label that the manifest also writes in full has a receiver of its own.
+		labels := slices.DeleteFunc(manifest.Labels(label), func(other string) bool { return other != label && declared[other] != "" })
+		r, repeatable := route{operation: component.Operation(declared[label])}, false
+		for _, label := range labels {
+			if repeatable = repeatable || slices.Contains(config.Repeatable, label); r.entry == nil {
+				r.entry = config.Entries[label]
+			}
+		}
+		if problem := r.misfit(repeatable); problem != "" {
 			problems = append(problems, fmt.Errorf("receiver %q: operation %q %s", label, declared[label], problem))
 			continue
 		}
-		s.routes[label] = r
+		for _, label := range labels {
+			s.routes[label] = r
+		}
 		if window := component.Window(declared[label]); window > 0 && (s.window == 0 || window < s.window) {
 			s.window = window
 		}
@@ -94,7 +106,7 @@ func (r route) misfit(repeatable bool) string {
 // Name is the component's id.
 func (s *Set) Name() string { return s.name }
 
-// Labels lists the events that the component receives.
+// Labels lists the events that the component receives. A short label is also listed in full.
 func (s *Set) Labels() []string { return slices.Sorted(maps.Keys(s.routes)) }
 
 // Window is the shortest time for which a `once` receiver knows a repeated event, or zero if none declares `once`.
