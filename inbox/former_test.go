@@ -1,11 +1,13 @@
 package inbox_test
 
 import (
+	"bytes"
 	"context"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/internal/testkit/admin"
+	"github.com/oncebox/oncebox/internal/testkit/wire"
 	"github.com/oncebox/oncebox/oncetest"
 )
 
@@ -64,5 +67,31 @@ func TestRecordsOfAnEarlierToaAreGivenAnExpiry(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, "first", reply)
 		})
+	}
+}
+
+func TestAnInboxAtThatCannotBeDroppedStopsTheStartOnlyIfItIsTooShort(t *testing.T) {
+	t.Parallel()
+	proxy, err := wire.Start(oncetest.URI(t))
+	require.NoError(t, err)
+	t.Cleanup(proxy.Close)
+	proxy.Rewrite("dropIndexes", wire.All, func(bson.D) bson.D {
+		return bson.D{{Key: "ok", Value: 0}, {Key: "code", Value: 13}, {Key: "errmsg", Value: "not authorized"}}
+	})
+	for _, ttl := range []int32{600, 3600} {
+		db := oncetest.Database(t)
+		_, err := admin.Of(t, db).Collection("orders_inbox").Indexes().CreateOne(t.Context(),
+			mongo.IndexModel{Keys: bson.M{"at": 1}, Options: options.Index().SetName("inbox_at").SetExpireAfterSeconds(ttl)})
+		require.NoError(t, err)
+		var log bytes.Buffer
+		box, err := inbox.Open(t.Context(), oncetest.Connect(t, db, proxy.Options()).Collection("orders"),
+			inbox.Config{Retention: time.Hour, Logger: zerolog.New(zerolog.SyncWriter(&log))})
+		if ttl == 600 {
+			require.ErrorContains(t, err, `dropIndex("inbox_at")`)
+			continue
+		}
+		require.NoError(t, err)
+		require.NoError(t, box.Close(t.Context()))
+		require.Contains(t, log.String(), "privilege dropIndex")
 	}
 }
