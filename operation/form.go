@@ -191,7 +191,7 @@ func (f *form[E]) check(stored, view bson.Raw, check func(bson.RawValue) error) 
 	tidied := renamed(declared.Value, f.toStored)
 	if !bytes.Equal(tidied, view) {
 		var err error
-		if tidied, err = document.Merge(stored, renamed(f.tidy(stored).Value, f.toStored), tidied, nil); err != nil {
+		if tidied, err = document.Restore(stored, renamed(f.tidy(stored).Value, f.toStored), tidied); err != nil {
 			return nil, err
 		}
 	}

@@ -153,6 +153,37 @@ func TestPromiseDataKeepsItsMeaning(t *testing.T) {
 	t.Run("tracked documents", testTrackedDocumentsKeepTheirMeaning)
 }
 
+func TestRepliesShowBothAnEntitysKeyAndItsOwnID(t *testing.T) {
+	t.Parallel()
+	type customer struct {
+		Key     string `bson:"_id"`
+		ID      string `bson:"id"`
+		Version int    `json:"VERSION"`
+	}
+	const both = `{"_id":"a","id":"cus_123","balance":1}`
+	got, _ := transitOnce(t, both, func(e *customer) *customer { return e })
+	equal(t, "a transition's", *got, customer{"a", "cus_123", 1})
+
+	db := oncetest.Database(t)
+	insert(t, db, "default_things", both)
+	c := component(t, db, typesManifest)
+	assign, enumerate := operation.Default[map[string]any, customer](c, "assign"), operation.Default[struct{}, []customer](c, "enumerate")
+	start(t, c)
+	equal(t, "an assignment's", must(assign.Call(t.Context(), on("a"), nil)), customer{"a", "cus_123", 1})
+	equal(t, "a listing's", must(enumerate.Call(t.Context(), operation.Request{}, struct{}{}))[0], customer{"a", "cus_123", 1})
+}
+
+func TestSystemFieldsAreNotTakenForMisnamedOnes(t *testing.T) {
+	t.Parallel()
+	changeEntity(t, `"VERSION":1,"REGION":0,"meta":{"version":2}`, func(e *struct {
+		operation.Meta
+		Region   string
+		Customer struct{ ID string } `json:"customer"`
+	}) {
+		e.Region = "north"
+	}).stores(`"region":"north","REGION":0`)
+}
+
 func TestANewEntityTakesItsGoTypesOverItsBlanks(t *testing.T) {
 	t.Parallel()
 	_, doc := transitOnce(t, "", func(e *struct{ Balance bson.Decimal128 }) bool {

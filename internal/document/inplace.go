@@ -7,9 +7,10 @@ import (
 )
 
 // inPlace reports, without allocating, that no nested document can have moved
-// in a way that matters. Most calls end here and never pay for a trace.
-func inPlace(root source, after bson.RawValue) bool {
-	return editsOneDocument(root.before, after, true) || fullyKnown(root) && keepsItsOrder(root.before, after, root.shape)
+// in a way that matters. Most calls end here and never pay for a trace. Changed
+// is the type of a top-level container that is known to have changed.
+func inPlace(root source, after bson.RawValue, changed bson.Type) bool {
+	return changed != bson.TypeArray && editsOneDocument(root.before, after, true) || fullyKnown(root) && keepsItsOrder(root.before, after, root.shape)
 }
 
 // editsOneDocument reports whether the changes lead down one chain of nested

@@ -22,7 +22,17 @@ import (
 // Where it cannot tell which document such a field belongs to, or a number no
 // longer fits any BSON type, Merge returns an error that names the field.
 func Merge(stored, before, after []byte, shape *Shape) (bson.Raw, error) {
-	m := merger{precedents: precedents{root: source{Value(stored), Value(before), shape}}, after: Value(after)}
+	return new(merger).merge(stored, before, after, shape)
+}
+
+// Restore is [Merge] for documents that differ from stored only by what was left
+// out of both. It puts that back, and changes the type of no value.
+func Restore(stored, before, after []byte) (bson.Raw, error) {
+	return (&merger{keepTypes: true}).merge(stored, before, after, nil)
+}
+
+func (m *merger) merge(stored, before, after []byte, shape *Shape) (bson.Raw, error) {
+	m.precedents.root, m.after = source{Value(stored), Value(before), shape}, Value(after)
 	m.out.buf = make([]byte, 4, len(stored)+max(len(after)-len(before), 0)+32)
 	m.members(m.precedents.root, m.after, shape, nil)
 	if m.err != nil {
@@ -55,6 +65,7 @@ type merger struct {
 	out        Builder
 	path       []step
 	precedents precedents
+	keepTypes  bool
 	err        error
 
 	after bson.RawValue
@@ -71,7 +82,7 @@ func (m *merger) traceOf(parent *change, name []byte, value bson.RawValue) *chan
 	if len(m.path) > 0 {
 		return parent.member(name)
 	}
-	if !m.checked && !inPlace(m.precedents.root, m.after) {
+	if !m.checked && !inPlace(m.precedents.root, m.after, value.Type) {
 		top, err := trace(m.precedents.root, m.after)
 		m.top, m.err = top, cmp.Or(m.err, err)
 	}
@@ -134,7 +145,8 @@ func (m *merger) value(at step, from source, after bson.RawValue, shape *Shape, 
 	}
 	switch {
 	case m.err != nil:
-	case traced == nil && after.Type == bson.TypeArray && shape != nil && shape.Static && from.stored.Type == after.Type && from.stored.Equal(from.before):
+	case m.top == nil && after.Type == bson.TypeArray && shape != nil && shape.Static && from.stored.Type == after.Type && from.before.Type == after.Type:
+		// A list changes without a trace only if the type writes it just as it is stored.
 		m.out.Copy(at.name, after)
 	case traced == nil && same(from.before, after):
 		m.out.Copy(at.name, from.stored)
@@ -162,7 +174,9 @@ func (m *merger) container(at step, from source, after bson.RawValue, shape *Sha
 }
 
 func (m *merger) scalar(at step, from source, after bson.RawValue, shape *Shape) {
-	if Absent(from.stored) && !Absent(after) {
+	if m.keepTypes {
+		from = source{}
+	} else if Absent(from.stored) && !Absent(after) {
 		from = m.precedents.of(m.path, at, shape, after)
 	}
 	start := m.out.Len()

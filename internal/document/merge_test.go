@@ -94,6 +94,12 @@ func TestAnUnknownFieldThatCannotBePlacedIsNamed(t *testing.T) {
 	}
 }
 
+func TestRestoreChangesNoType(t *testing.T) {
+	got, err := document.Restore(parse(t, `{a:1050,b:null}`), parse(t, `{a:1050}`), parse(t, `{a:11.0}`))
+	require.NoError(t, err)
+	require.Equal(t, parse(t, `{a:11.0,b:null}`).String(), got.String())
+}
+
 func TestValuesKeepTheirStoredTypes(t *testing.T) {
 	const a, b = "65f000000000000000000001", "65f000000000000000000002"
 	const uuid1, uuid2 = "'00000000-0000-0000-0000-000000000001'", "'00000000-0000-0000-0000-000000000002'"
