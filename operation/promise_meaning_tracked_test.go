@@ -63,6 +63,12 @@ func testTrackedDocumentsKeepTheirMeaning(t *testing.T) {
 	}) {
 		e.Seats, e.Sold, e.Rates["c"] = 4, 2, 3
 	}).stores(`"seats":4.0,"sold":2,"due":"2024-03-01T23:30:00-05:00","rates":{"a":1.0,"b":2.0,"c":3.0}`)
+	changeTracked(t, `"small":{"$numberLong":"5000000000"},"loose":7`, func(e *struct {
+		Small int64 `bson:",minsize"`
+		Loose any
+	}) {
+		e.Small, e.Loose = 3, 8.0
+	}).stores(`"small":{"$numberLong":"3"},"loose":8`)
 	changeTracked(t, `"team":[`+oid1+`,`+oid2+`]`, func(e *struct {
 		Lead string
 		Team []string
@@ -77,7 +83,8 @@ func testTrackedDocumentsKeepTheirMeaning(t *testing.T) {
 	type snake struct {
 		BalanceCents int `json:"balance_cents"`
 	}
-	add, jsonTags := func(e *snake) { e.BalanceCents += 5 }, inbox.WithEncoding(nil, &options.BSONOptions{UseJSONStructTags: true})
+	// A registry remembers the tags by which it first read a struct, so json tags need one of their own.
+	add, jsonTags := func(e *snake) { e.BalanceCents += 5 }, inbox.WithEncoding(bson.NewRegistry(), &options.BSONOptions{UseJSONStructTags: true})
 	changeTracked(t, `"balance_cents":100`, add).failsNaming(`field "balance_cents"`, "`bson:\"balance_cents\"`")
 	changeTracked(t, `"balance_cents":100`, add, jsonTags).stores(`"balance_cents":105`)
 	changeTracked(t, `"balancecents":100`, add, jsonTags).failsNaming(`field "balancecents"`)
