@@ -53,6 +53,7 @@ func (c *call) fetch(ctx context.Context, uses []*use, withRecord bool) error {
 // isBusy reports whether a read of the document would be of no use, because the
 // call will start from a newer state anyway. What is in memory may yet prove
 // wrong, so only a call that can be rerun relies on it.
+// Reading all the same loses nearly a tenth on a hot document.
 func (c *call) isBusy(n *entry) bool {
 	return !c.NoRerun && (n.pending != nil || c.engine.locks.contended(n.key))
 }
