@@ -138,16 +138,20 @@ func (a *Attempt) Peek(ctx context.Context, key store.Key) (doc bson.Raw, err er
 		if doc, known = a.peeks[key]; known && !a.direct {
 			return nil
 		}
-		return a.unlocked(func() error {
-			docs, err := a.readAs(ctx, key)
-			if err == nil {
-				if doc = docs[0]; a.peeks == nil {
-					a.peeks = map[store.Key]bson.Raw{}
-				}
-				a.peeks[key] = doc
-			}
+		var docs []bson.Raw
+		err := a.unlocked(func() (err error) {
+			docs, err = a.readAs(ctx, key)
 			return err
 		})
+		if err != nil {
+			return err
+		}
+		if a.peeks == nil {
+			a.peeks = map[store.Key]bson.Raw{}
+		}
+		doc = docs[0]
+		a.bytes, a.peeks[key] = a.bytes+len(doc)-len(a.peeks[key]), doc
+		return a.reserveBytes(ctx, a.bytes, true)
 	})
 	return doc, err
 }

@@ -91,13 +91,6 @@ func (e *Engine) tick() uint64 {
 	return e.clock
 }
 
-// now is tick for a caller that does not hold the lock.
-func (e *Engine) now() uint64 {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.tick()
-}
-
 // await returns when done is closed, or with the error of ctx.
 func await(ctx context.Context, done <-chan struct{}) error {
 	select {

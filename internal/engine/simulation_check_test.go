@@ -110,7 +110,7 @@ func (w *world) operationsOf(answers []answer, record bson.Raw) (operations []po
 		case a.outcome.Duplicate != nil && a.err == nil && bytes.Equal(record, a.outcome.Duplicate):
 			w.seen.note("a duplicate")
 		case a.err == nil || a.outcome.Committed:
-			return nil, fmt.Errorf("it was answered %+v, %v, and its record is %v", a.outcome, a.err, record)
+			return nil, errors.Join(fmt.Errorf("it was answered %+v, and its record is %v", a.outcome, record), a.err)
 		case errors.Is(a.err, store.ErrOutcomeUnknown):
 			doubts++
 		case errors.Is(a.err, errRefused):
