@@ -45,7 +45,7 @@ func TestRecordsOfAnEarlierToaAreGivenAnExpiry(t *testing.T) {
 			var starting sync.WaitGroup
 			for i := range boxes {
 				starting.Go(func() {
-					boxes[i], errs[i] = inbox.Open(t.Context(), db.Collection("orders"), inbox.Config{Retention: time.Hour})
+					boxes[i], errs[i] = inbox.Open(t.Context(), records.Database().Collection("orders"), inbox.Config{Retention: time.Hour})
 				})
 			}
 			starting.Wait()
@@ -72,7 +72,7 @@ func TestRecordsOfAnEarlierToaAreGivenAnExpiry(t *testing.T) {
 
 func TestAnInboxAtThatCannotBeDroppedStopsTheStartOnlyIfItIsTooShort(t *testing.T) {
 	t.Parallel()
-	proxy, err := wire.Start(oncetest.URI(t))
+	proxy, err := wire.Start(admin.URI(t))
 	require.NoError(t, err)
 	t.Cleanup(proxy.Close)
 	proxy.Rewrite("dropIndexes", wire.All, func(bson.D) bson.D {
@@ -84,7 +84,7 @@ func TestAnInboxAtThatCannotBeDroppedStopsTheStartOnlyIfItIsTooShort(t *testing.
 			mongo.IndexModel{Keys: bson.M{"at": 1}, Options: options.Index().SetName("inbox_at").SetExpireAfterSeconds(ttl)})
 		require.NoError(t, err)
 		var log bytes.Buffer
-		box, err := inbox.Open(t.Context(), oncetest.Connect(t, db, proxy.Options()).Collection("orders"),
+		box, err := inbox.Open(t.Context(), oncetest.Connect(t, db, options.Client().ApplyURI(admin.URI(t)), proxy.Options()).Collection("orders"),
 			inbox.Config{Retention: time.Hour, Logger: zerolog.New(zerolog.SyncWriter(&log))})
 		if ttl == 600 {
 			require.ErrorContains(t, err, `dropIndex("inbox_at")`)
