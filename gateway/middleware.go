@@ -47,9 +47,6 @@ type guarded struct {
 	rerunWon atomic.Pointer[time.Time]
 }
 
-// errDeclined rolls back a run that answered 400 or more.
-var errDeclined = errors.New("the handler answered with an error status")
-
 func (g *guarded) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if isSafe(r.Method) {
 		g.next.ServeHTTP(w, r)
@@ -85,7 +82,7 @@ func (e *exchange) serve() error {
 	}
 	reply, err := inbox.Do(e.Context(), e.box, named, e.run)
 	switch {
-	case errors.Is(err, errDeclined):
+	case errors.Is(err, call.ErrDeclined):
 		e.last.write(e.w, e.last.unstored)
 	case err != nil:
 		return err

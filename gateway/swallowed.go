@@ -51,12 +51,13 @@ type suspicion struct {
 // judge decides whether an error status stands. Any failed write ends the transaction.
 func (e *exchange) judge(ctx context.Context, run *call.Run) error {
 	if !run.UsedDriver() {
-		return errDeclined // the errors of tracked documents stay with the run, whatever the handler makes of them
+		return call.ErrDeclined // the errors of tracked documents stay with the run, whatever the handler makes of them
 	}
+	ctx = run.Transaction(ctx)
 	records := run.Service.Store.Collection(run.Service.Namespace(record.Suffix))
 	err := records.FindOne(ctx, bson.D{{Key: "_id", Value: string(e.id)}}).Err()
 	if err == nil || errors.Is(err, mongo.ErrNoDocuments) {
-		return errDeclined
+		return call.ErrDeclined
 	}
 	if !mongostore.HasCode(err, codeNoSuchTransaction) {
 		return ownFailure(err)
@@ -68,7 +69,7 @@ func (e *exchange) judge(ctx context.Context, run *call.Run) error {
 	if e.last.Status >= http.StatusInternalServerError && e.hasRival(ctx, records.Database().Client()) || e.broken.runs < leastRuns {
 		return errPresumedConflict
 	}
-	return errDeclined // a 503 would only bring the client back for the same
+	return call.ErrDeclined // a 503 would only bring the client back for the same
 }
 
 // hasRival reports whether the failed write may well have been a conflict.

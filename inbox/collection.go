@@ -206,7 +206,10 @@ func (c *Collection[T]) keyOf(id any) (key store.Key, possible bool, err error) 
 		return key, false, record.Invalid(fmt.Errorf("a %T cannot be an _id: %w", id, err))
 	}
 	key, err = store.KeyOf(c.namespace, value)
-	return key, err == nil, nil
+	if errors.Is(err, store.ErrBadID) {
+		return key, false, nil
+	}
+	return key, err == nil, err
 }
 
 func (c *Collection[T]) blank() call.Document { return &tracked[T]{collection: c} }

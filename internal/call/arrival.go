@@ -41,6 +41,7 @@ type Arrival[Out any] struct {
 	Replayed, Committed bool
 	// record is set once the call's record is known to be durable.
 	record bson.Raw
+	nested bool
 }
 
 // Serve admits the call and answers it. read, if set, parses the input and may set
@@ -74,7 +75,7 @@ func (a *Arrival[Out]) admit(ctx context.Context, read func() error, lead func(c
 	if err != nil {
 		return err
 	}
-	if ctx, err = a.Service.Gate.admit(ctx); err != nil {
+	if ctx, a.nested, err = a.Service.Gate.admit(ctx); err != nil {
 		return a.named(err)
 	}
 	defer a.Service.Gate.Leave()
@@ -137,7 +138,7 @@ func (a *Arrival[Out]) Execute(ctx context.Context, request engine.Request, body
 		_, err := attempt(ctx, nil)
 		return err
 	}
-	if request.Refused = Refused; a.Once {
+	if request.Refused, request.Nested = isAnswer, a.nested; a.Once {
 		request.Record = a.recordKey()
 	}
 	outcome, err := a.Service.Engine.Execute(ctx, request, attempt)

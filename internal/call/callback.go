@@ -52,6 +52,16 @@ func (c *lendingContext) lend() context.Context {
 	return r.Service.Store.Refuse(c.Context)
 }
 
+// Transaction returns a context in the transaction of a callback that has used the
+// driver. Unlike the callback's own, it does not write the tracked changes first.
+func (r *Run) Transaction(ctx context.Context) context.Context {
+	ctx = mongostore.Outside(ctx)
+	if tx := r.Attempt().Lend(ctx, nil); tx != nil {
+		return tx.Lend(ctx)
+	}
+	return r.Service.Store.Refuse(ctx)
+}
+
 // UsedDriver reports whether the callback has sent commands of its own.
 func (r *Run) UsedDriver() bool {
 	r.mu.Lock()

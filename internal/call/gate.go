@@ -36,12 +36,12 @@ type insideKey struct{ gate *Gate }
 
 // admit is Enter for a call that may be nested. Only this gate's own calls count
 // as makers, since steady traffic from others would never let it close.
-func (g *Gate) admit(ctx context.Context) (context.Context, error) {
-	nested := ctx.Value(insideKey{g}) != nil
+func (g *Gate) admit(ctx context.Context) (_ context.Context, nested bool, _ error) {
+	nested = ctx.Value(insideKey{g}) != nil
 	if err := g.Enter(nested); err != nil || nested {
-		return ctx, err
+		return ctx, nested, err
 	}
-	return context.WithValue(ctx, insideKey{g}, true), nil
+	return context.WithValue(ctx, insideKey{g}, true), false, nil
 }
 
 // Leave ends a call.

@@ -45,6 +45,14 @@ func (a *Arrival[Out]) log(outcome telemetry.Outcome, err error) {
 	event().Str("operation", a.Name).Str("id", a.Identity.ID).Str("outcome", string(outcome)).Err(fault).Msg("call")
 }
 
+// ErrDeclined rolls back the run of an HTTP handler that answered 400 or more.
+var ErrDeclined = errors.New("the handler answered with an error status")
+
+// isAnswer reports whether a handler's error says something about its documents, and so must be true of them.
+func isAnswer(err error) bool {
+	return Refused(err) || firstOf(err, ErrDeclined, store.ErrUnique) != nil
+}
+
 // firstOf returns the first of the kinds that err matches, or nil.
 func firstOf(err error, kinds ...error) error {
 	if at := slices.IndexFunc(kinds, func(kind error) bool { return errors.Is(err, kind) }); at >= 0 {

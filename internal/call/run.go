@@ -78,7 +78,23 @@ func (r *Run) Attempt() *engine.Attempt { return r.documents.Attempt }
 
 // Handle calls a manifest's handler. What it does with the driver is outside the commit.
 func (r *Run) Handle(ctx context.Context, handler func(context.Context) error) error {
+	if attempt := r.Attempt(); attempt != nil {
+		return r.handle(&watchedContext{mongostore.Outside(ctx), attempt}, handler)
+	}
 	return r.handle(mongostore.Outside(ctx), handler)
+}
+
+// watchedContext tells the attempt when the driver uses it.
+type watchedContext struct {
+	context.Context
+	attempt *engine.Attempt
+}
+
+func (c *watchedContext) Value(key any) any {
+	if mongostore.IsSessionKey(key) {
+		c.attempt.ReachOut()
+	}
+	return c.Context.Value(key)
 }
 
 func (r *Run) handle(ctx context.Context, handler func(context.Context) error) (err error) {

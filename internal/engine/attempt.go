@@ -46,6 +46,8 @@ func (a *Attempt) prepare(ctx context.Context) error {
 	for _, u := range earlier {
 		u.state = nil
 	}
+	a.searches, a.outlastedLock = nil, false
+	a.reachedOut.Store(false)
 	if a.read, a.runs = nil, a.runs+1; a.runs == 1 {
 		return nil
 	}
@@ -121,7 +123,7 @@ func (a *Attempt) Expect(ctx context.Context, key store.Key, generated bool) (do
 			return err
 		}
 		assumed := new(state)
-		if generated {
+		if u.generated = generated; generated {
 			assumed.trueAfter = a.engine.tick()
 		}
 		a.discovered = true
@@ -155,6 +157,9 @@ func (a *Attempt) Peek(ctx context.Context, key store.Key) (doc bson.Raw, err er
 	})
 	return doc, err
 }
+
+// ReachOut notes that the body is using the database outside its commit.
+func (a *Attempt) ReachOut() { a.reachedOut.Store(true) }
 
 // Known returns the state that the attempt has of a document which it has read.
 func (a *Attempt) Known(key store.Key) bson.Raw {

@@ -37,14 +37,14 @@ func (a *Attempt) checkStates(ctx context.Context, result error) (sawInbox bool,
 	defer a.yield()
 	// A fault need not be proved as an answer must, and a rerun could repeat what the body did.
 	fault := result != nil && (a.Refused == nil || !a.Refused(result))
-	fromSnapshot := !slices.ContainsFunc(a.read, func(u *use) bool { return u.state != u.pinned })
+	fromSnapshot := !slices.ContainsFunc(a.read, func(u *use) bool { return u.state != u.pinned && !u.generated })
 	if fromSnapshot || fault && a.isFresh() && (a.left || !a.discovered) {
 		return false, nil
 	}
 	// No read can show a state that a later call of this process has replaced by
 	// then. So the check goes into the queue, in its place between the two.
 	if slices.ContainsFunc(a.read, func(u *use) bool { return u.state.writer.pending() }) && a.moved() == nil {
-		u := a.engine.enqueue(a.read, &draft{})
+		u := a.enqueue(&draft{})
 		a.yield()
 		if a.unlocked(func() error { return a.engine.wait(ctx, u) }) == nil {
 			return false, nil
@@ -63,6 +63,7 @@ func (a *Attempt) checkStates(ctx context.Context, result error) (sawInbox bool,
 func (a *Attempt) Leave(ctx context.Context) error {
 	var interrupted error
 	err := a.do(func() (err error) {
+		a.ReachOut()
 		if a.left = true; a.direct {
 			return nil
 		}
@@ -139,7 +140,7 @@ func (c *call) pin(ctx context.Context, uses []*use) error {
 		return err
 	}
 	for i, u := range uses {
-		u.pinned, u.fetched = &state{doc: docs[i], trueAfter: began}, true
+		u.pinned, u.fetched = &state{doc: docs[i], trueAfter: began, arrived: c.engine.tick()}, true
 	}
 	return nil
 }

@@ -51,3 +51,16 @@ func (c *contention) noteHeld(key store.Key) {
 }
 
 func (c *contention) contended(key store.Key) bool { return c.losses[key].lasting() || c.held[key] }
+
+// noteLostAgain makes the documents that a rerun has just lost contended. The losses
+// of a slow body are too far apart to count as repeated, and it would never get a lock.
+func (c *call) noteLostAgain() {
+	e := c.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, u := range c.read {
+		if latest := e.locks.losses[u.entry.key]; c.runs > 1 && time.Since(latest.at) < lossMemory {
+			e.locks.noteLoss(u.entry.key)
+		}
+	}
+}

@@ -21,6 +21,8 @@ type state struct {
 	// trueAfter is a time on the engine's clock after which the state is known to
 	// have been stored and durable. It is zero if that is not known.
 	trueAfter uint64
+	// arrived is a time by which the state had been stored. It is zero for one that is pending or assumed.
+	arrived uint64
 }
 
 // entry is what the engine knows of one document. It exists only while a call or
@@ -76,7 +78,8 @@ func (e *Engine) release(n *entry) {
 // while it was under way. Otherwise a slow read could replace a newer state.
 func (e *Engine) learn(n *entry, doc bson.Raw, began uint64) {
 	if n.stored == nil || began > n.learned && !bytes.Equal(n.stored.doc, doc) {
-		n.stored, n.learned = &state{doc: doc}, e.tick()
+		n.learned = e.tick()
+		n.stored = &state{doc: doc, arrived: n.learned}
 	}
 }
 

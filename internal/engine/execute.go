@@ -24,6 +24,8 @@ type Request struct {
 	// Conditional means that the body's writes have conditions which a rerun would
 	// not repair. If one fails, the call ends with [store.ErrMismatch].
 	Conditional bool
+	// Nested means that a running call of this engine waits for this one.
+	Nested bool
 	// Refused, if set, reports whether an error is an answer about the documents, and not a fault.
 	Refused func(error) bool
 }
@@ -70,8 +72,11 @@ type call struct {
 	own      bool
 	vanished int
 	// queries and peeks keep results for later attempts, which then run from memory.
-	queries map[queryKey][]bson.Raw
+	queries map[queryKey]*listing
 	peeks   map[store.Key]bson.Raw
+	// searches are the latest attempt's queries that a further document could change.
+	searches []search
+	selfWrites
 
 	// The rest is guarded by the engine's lock.
 
@@ -104,7 +109,9 @@ type use struct {
 	fetched bool
 	// onlyRead means that the latest run to finish left the document unchanged.
 	onlyRead bool
-	size     int
+	// generated means that the call made the key up, so nobody else can have written the document.
+	generated bool
+	size      int
 }
 
 // Execute runs a body until its outcome may be reported. The error is the last
@@ -125,6 +132,9 @@ func (e *Engine) Execute(ctx context.Context, request Request, body Body) (Outco
 		case c.outcome.Duplicate != nil:
 			return c.outcome, nil
 		case !rerun:
+			return c.outcome, err
+		case c.defeatsItself():
+			err = c.unlessRecorded(ctx, errSelfWrite)
 			return c.outcome, err
 		case c.contention.Waited() > store.ContentionLimit:
 			err = c.unlessRecorded(ctx, ErrConflict)
@@ -190,7 +200,9 @@ func (c *call) attempt(ctx context.Context, body Body) (rerun bool, err error) {
 	defer a.abort(ctx, nil) // also if the body's goroutine exits
 	var work *Work
 	if a.fail(a.prepare(ctx)) == nil {
+		start := time.Now()
 		work, err = body(ctx, a)
+		c.noteRun(time.Since(start))
 	}
 	a.close()
 	if a.lent || a.direct || a.tx != nil && a.failure != nil {

@@ -58,10 +58,31 @@ func (e *Engine) react(ctx context.Context, g *group, err error) bool {
 		if refused, named := errors.AsType[*refusedError](err); named {
 			culprit, err = refused.owner, refused.err
 		}
-		if len(g.units) == 1 {
-			e.failNow(err, g.units...)
-		} else {
+		switch {
+		case len(g.units) > 1:
 			e.divide(g, culprit)
+		case errors.Is(err, store.ErrUnique) && e.reverseUpdates(g):
+			return true
+		default:
+			e.failNow(err, g.units...)
+		}
+	}
+	return false
+}
+
+// reverseUpdates reports whether a lone unit has another order to try. A unique value
+// may pass between two of its documents, and the one that gives it up must go first.
+func (e *Engine) reverseUpdates(g *group) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	updates := map[store.Namespace]int{}
+	for _, a := range g.units[0].accesses {
+		if a.before.doc != nil && a.after != nil && !g.reversed {
+			if updates[a.entry.key.Namespace]++; updates[a.entry.key.Namespace] > 1 {
+				slices.Reverse(g.units[0].accesses)
+				g.reversed = true
+				return true
+			}
 		}
 	}
 	return false

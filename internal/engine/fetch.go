@@ -77,7 +77,7 @@ func (c *call) readDurable(ctx context.Context, from *reader, uses []*use, withR
 	}
 	for i, u := range uses {
 		e.learnDurable(u.entry, docs[i], began)
-		e.memory.sizes[u.entry.key.Namespace] = len(docs[i])
+		e.memory.noteSize(u.entry.key.Namespace, len(docs[i]))
 	}
 	return docs, nil
 }

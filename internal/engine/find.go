@@ -21,6 +21,14 @@ type queryKey struct {
 	limit        int
 }
 
+// listing is what the database answered to a query.
+type listing struct {
+	query store.Query
+	rows  map[store.Key]bson.Raw
+	order []store.Key
+	began uint64
+}
+
 // candidate is a document that may match a query.
 type candidate struct {
 	use *use
@@ -59,20 +67,17 @@ func (a *Attempt) findDirect(ctx context.Context, query store.Query, changes []C
 		return nil, err
 	}
 	rows, err := a.tx.Find(ctx, query)
-	for _, row := range rows {
-		keys = append(keys, store.StoredKey(query.Namespace, row))
-	}
-	return keys, err
+	return keysOfRows(query.Namespace, rows), err
 }
 
 // findAmong answers a query from the rows of a wider one. If those do not decide it, it says to try again.
 func (a *Attempt) findAmong(ctx context.Context, query store.Query, wider *store.Query, changes []Change) (keys []store.Key, again bool, err error) {
-	rows, err := a.rows(ctx, *wider)
+	list, err := a.list(ctx, *wider)
 	if err != nil {
 		return nil, false, err
 	}
 	fields := fieldsOf(query)
-	candidates := a.candidates(query.Namespace, rows, changes, fields)
+	candidates := a.candidates(list, changes, fields)
 	matching, err := a.judge(ctx, query, candidates, fields)
 	if err != nil {
 		return nil, false, err
@@ -84,7 +89,7 @@ func (a *Attempt) findAmong(ctx context.Context, query store.Query, wider *store
 			enough++
 		}
 	}
-	if enough < query.Limit && len(rows) == wider.Limit {
+	if enough < query.Limit && len(list.order) == wider.Limit {
 		wider.Limit *= 2
 		return nil, true, nil
 	}
@@ -104,20 +109,31 @@ func (a *Attempt) findAmong(ctx context.Context, query store.Query, wider *store
 			a.adopt(c.use, c.state) // leaving it out rests on its state too
 		}
 	}
+	switch {
+	case len(keys) < query.Limit:
+		a.searches = append(a.searches, search{listing: list})
+	case query.Sort != nil:
+		a.searches = append(a.searches, search{list, keys[len(keys)-1]})
+	}
 	return keys, false, nil
 }
 
-// rows runs a query, unless an earlier attempt has.
-func (a *Attempt) rows(ctx context.Context, query store.Query) (rows []bson.Raw, err error) {
-	e, key := a.engine, queryKey{query.Namespace, string(query.Filter), string(query.Sort), query.Limit}
-	if rows, known := a.queries[key]; known {
-		return rows, nil
+func keyOfQuery(query store.Query) queryKey {
+	return queryKey{query.Namespace, string(query.Filter), string(query.Sort), query.Limit}
+}
+
+// list runs a query, unless an earlier attempt has.
+func (c *call) list(ctx context.Context, query store.Query) (list *listing, err error) {
+	e := c.engine
+	if list = c.queries[keyOfQuery(query)]; list != nil {
+		return list, nil
 	}
-	if err := a.reserveBytes(ctx, a.bytes+min(query.Limit, usualRows)*e.memory.usualSize(query.Namespace), false); err != nil {
+	if err := c.reserveBytes(ctx, c.bytes+min(query.Limit, usualRows)*e.memory.usualSize(query.Namespace), false); err != nil {
 		return nil, err
 	}
 	began := e.tick()
-	err = a.unlocked(func() error {
+	var rows []bson.Raw
+	err = c.unlocked(func() error {
 		return store.Persist(ctx, func() error {
 			rows, err = e.store.Find(ctx, query)
 			return err
@@ -127,30 +143,33 @@ func (a *Attempt) rows(ctx context.Context, query store.Query) (rows []bson.Raw,
 		return nil, err
 	}
 	uses := make([]*use, len(rows))
-	e.memory.sizes[query.Namespace] = 0
+	list = &listing{query: query, rows: make(map[store.Key]bson.Raw, len(rows)), began: began}
+	e.memory.noteSize(query.Namespace, 0)
 	for i, row := range rows {
-		uses[i] = a.use(store.StoredKey(query.Namespace, row))
+		key := store.StoredKey(query.Namespace, row)
+		uses[i], list.rows[key], list.order = c.use(key), row, append(list.order, key)
 		if n := uses[i].entry; !n.locked {
 			e.learn(n, row, began)
 		}
-		uses[i].fetched, e.memory.sizes[query.Namespace] = true, len(row)
+		uses[i].fetched = true
+		e.memory.noteSize(query.Namespace, len(row))
 	}
-	if a.queries == nil {
-		a.queries = map[queryKey][]bson.Raw{}
+	if c.queries == nil {
+		c.queries = map[queryKey]*listing{}
 	}
-	a.queries[key] = rows
-	return rows, a.reserve(ctx, uses)
+	c.queries[keyOfQuery(query)] = list
+	return list, c.reserve(ctx, uses)
 }
 
-func (a *Attempt) candidates(namespace store.Namespace, rows []bson.Raw, changes []Change, fields fieldSet) (candidates []*candidate) {
+func (a *Attempt) candidates(list *listing, changes []Change, fields fieldSet) (candidates []*candidate) {
 	own := map[store.Key]bson.Raw{}
 	for _, change := range changes {
-		if change.Key.Namespace == namespace {
+		if change.Key.Namespace == list.query.Namespace {
 			own[change.Key] = change.Doc
 		}
 	}
-	for _, row := range rows {
-		u := a.use(store.StoredKey(namespace, row))
+	for _, key := range list.order {
+		u, row := a.use(key), list.rows[key]
 		view, changed := own[u.entry.key]
 		if delete(own, u.entry.key); !changed {
 			view = u.next().doc

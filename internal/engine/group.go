@@ -30,6 +30,8 @@ type group struct {
 	// conflicts counts write conflicts. probing means that the next attempt should find out which write meets one.
 	conflicts int
 	probing   bool
+	// reversed means that its one unit has been tried with the updates in the other order.
+	reversed bool
 
 	contention, outage store.Backoff
 }
@@ -43,7 +45,7 @@ func (e *Engine) send(ctx context.Context, g *group) error {
 	if !ok {
 		return nil
 	}
-	tx, err := e.store.Begin(ctx, onlyRead(g.units))
+	tx, err := e.store.Begin(ctx, mayStayUnwritten(g.units))
 	if err == nil {
 		err = e.transact(ctx, tx, g, began)
 	}
@@ -234,11 +236,12 @@ func (e *Engine) dropStale(g *group, stored store.Documents, began uint64) {
 	g.dropEnded()
 }
 
-// onlyRead returns the keys that some unit reads without changing them.
-func onlyRead(units []*unit) (keys []store.Key) {
+// mayStayUnwritten returns the keys for which the snapshot must be current: those that
+// a unit only reads, and those that it took from memory, since changes may cancel out.
+func mayStayUnwritten(units []*unit) (keys []store.Key) {
 	for _, u := range units {
 		for _, a := range u.accesses {
-			if a.after == nil {
+			if a.after == nil || a.unread {
 				keys = append(keys, a.entry.key)
 			}
 		}

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -20,6 +19,8 @@ const (
 	// knockInterval is about how often a round tries for its lock. With the usual
 	// backoff, those who have waited longest would try least, and a fifth is lost on a hot document.
 	knockInterval = 3 * time.Millisecond
+	// maxSlowRounds bounds the transactions that wait for slow handlers. Further ones share the common round.
+	maxSlowRounds = 16
 )
 
 // locks is guarded by the engine's lock.
@@ -29,6 +30,8 @@ type locks struct {
 	waiting []*call
 	// running means that a goroutine is making rounds.
 	running bool
+	// slow counts the rounds that run beside that goroutine's.
+	slow int
 }
 
 // wanted is a document that a call would like a round to take.
@@ -97,89 +100,4 @@ func (c *call) queueForLock(ctx context.Context, limit time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return c.sleep(ctx, &l.waiting) == nil
-}
-
-func (e *Engine) startRounds() {
-	if !e.locks.running {
-		e.locks.running = true
-		e.tasks.Go(e.makeRounds)
-	}
-}
-
-// nextRound returns a round with the documents to lock. If there are none, it returns nil and the rounds end.
-func (e *Engine) nextRound() *lockRound {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	l := &e.locks
-	r := &lockRound{keeps: l.overtaken.lasting(), keys: map[store.Key]bool{}, idle: make(chan struct{})}
-	r.wide = r.keeps || time.Since(l.widened) < lossMemory
-	for _, c := range l.waiting {
-		if len(r.keys) >= maxBatch || slices.ContainsFunc(c.wanted, func(w wanted) bool { return r.takes(w) && l.held[w.key] }) {
-			continue
-		}
-		for _, w := range c.wanted {
-			if r.takes(w) {
-				r.keys[w.key] = r.keys[w.key] || !w.onlyRead && (w.contended || r.keeps)
-			}
-		}
-	}
-	if l.running = len(r.keys) > 0; !l.running {
-		return nil
-	}
-	return r
-}
-
-func (e *Engine) makeRounds(ctx context.Context) {
-	backoff := store.Backoff{Longest: knockInterval}
-	for r := e.nextRound(); r != nil; r = e.nextRound() {
-		if errors.Is(e.round(ctx, r), store.ErrWriteConflict) {
-			if backoff.Wait(ctx, heldAfter) {
-				continue
-			}
-			e.setAsideHeld(ctx, r.sortedKeys(true))
-		}
-		backoff = store.Backoff{Longest: knockInterval}
-	}
-}
-
-// setAsideHeld finds, by halving, a document that cannot be locked, and waits for it in a goroutine of its own.
-func (e *Engine) setAsideHeld(ctx context.Context, keys []store.Key) {
-	for len(keys) > 1 {
-		if half := len(keys) / 2; e.isHeld(ctx, keys[:half]) {
-			keys = keys[:half]
-		} else {
-			keys = keys[half:]
-		}
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, key := range keys {
-		e.locks.held[key] = true
-		e.tasks.Go(func(ctx context.Context) { e.awaitRelease(ctx, key) })
-	}
-}
-
-func (e *Engine) isHeld(ctx context.Context, keys []store.Key) bool {
-	tx, err := e.store.Begin(ctx, nil)
-	if err == nil {
-		_, err = tx.Lock(ctx, keys)
-		tx.Abort(ctx, err)
-	}
-	return errors.Is(err, store.ErrWriteConflict)
-}
-
-// awaitRelease tries a held document for as long as any call wants it.
-func (e *Engine) awaitRelease(ctx context.Context, key store.Key) {
-	needed := func() bool {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		return slices.ContainsFunc(e.locks.waiting, func(c *call) bool { return c.wantsLocked(key) })
-	}
-	for backoff := (store.Backoff{}); needed() && e.isHeld(ctx, []store.Key{key}) && backoff.Wait(ctx, store.ContentionLimit); {
-		e.store.Blocked(heldAfter + backoff.Waited())
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	delete(e.locks.held, key)
-	e.startRounds()
 }

@@ -36,7 +36,7 @@ type memory struct {
 	// freed says whether any reservation was given back since the stall timer was set.
 	freed bool
 	stall *time.Timer
-	// sizes is the size of the latest document read from each collection.
+	// sizes is about the size of the largest document read of late from each collection.
 	sizes map[store.Namespace]int
 }
 
@@ -55,8 +55,18 @@ func (m *memory) usualSize(namespace store.Namespace) int {
 	return assumedSize
 }
 
+// noteSize lets the estimate fall only slowly, so that one small or missing document does not let a crowd of large ones in.
+func (m *memory) noteSize(namespace store.Namespace, size int) {
+	m.sizes[namespace] = max(size, m.sizes[namespace]*7/8)
+}
+
+// fits gives nested calls room of their own, since their makers may hold all the rest.
 func (m *memory) fits(c *call) bool {
-	return m.reserved+m.queued-c.reserved+c.wants <= memoryLimit
+	limit := memoryLimit
+	if c.Nested {
+		limit += largeCall
+	}
+	return m.reserved+m.queued-c.reserved+c.wants <= limit
 }
 
 // reserve brings the call's reservation up to date with the sizes of some of its
@@ -85,6 +95,8 @@ func (c *call) reserveBytes(ctx context.Context, bytes int, shared bool) error {
 	// Calls that are under way go first, so that they finish and give their memory
 	// back. A crowd on one large document goes last, so that it delays no other.
 	switch {
+	case c.Nested:
+		c.rank = -1
 	case c.reserved > 0:
 		c.rank = 0
 	case !shared:

@@ -51,6 +51,9 @@ func (a *Attempt) Lend(ctx context.Context, changes []Change) store.Transaction 
 						return err
 					}
 				}
+				if err := a.compareSearches(ctx); err != nil {
+					return err
+				}
 			}
 			return a.writeOwn(ctx, &Work{Changes: changes}, false)
 		})
@@ -130,7 +133,8 @@ func (a *Attempt) getDirect(ctx context.Context, uses []*use) (docs []bson.Raw, 
 	for i, u := range uses {
 		read := &state{doc: docs[i]}
 		a.adopt(u, read)
-		u.state, a.engine.memory.sizes[u.entry.key.Namespace] = read, len(read.doc)
+		u.state = read
+		a.engine.memory.noteSize(u.entry.key.Namespace, len(read.doc))
 	}
 	return docs, nil
 }

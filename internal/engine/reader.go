@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -31,6 +32,8 @@ type readBatch struct {
 	// left the queue. Both are guarded by the reader's lock.
 	calls int
 	sent  bool
+	// alone means that no further call may join.
+	alone bool
 
 	done chan struct{}
 	docs store.Documents
@@ -48,12 +51,17 @@ func (r *reader) read(ctx context.Context, keys []store.Key) ([]bson.Raw, error)
 	if err := ctx.Err(); err != nil || len(keys) == 0 {
 		return nil, err
 	}
-	batch := r.join(keys)
-	if err := await(ctx, batch.done); err != nil {
-		r.leave(batch)
-		return nil, err
+	for alone := false; ; alone = true {
+		batch := r.join(keys, alone)
+		if err := await(ctx, batch.done); err != nil {
+			r.leave(batch)
+			return nil, err
+		}
+		// The server may have refused the command for another call's keys.
+		if batch.err == nil || len(batch.keys) == len(keys) || errors.Is(batch.err, store.ErrUnavailable) {
+			return inOrder(batch.docs, keys), batch.err
+		}
 	}
-	return inOrder(batch.docs, keys), batch.err
 }
 
 func inOrder(docs store.Documents, keys []store.Key) []bson.Raw {
@@ -64,11 +72,11 @@ func inOrder(docs store.Documents, keys []store.Key) []bson.Raw {
 	return ordered
 }
 
-func (r *reader) join(keys []store.Key) *readBatch {
+func (r *reader) join(keys []store.Key, alone bool) *readBatch {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.batches) == 0 || len(r.batches[len(r.batches)-1].keys) >= maxBatch {
-		r.batches = append(r.batches, &readBatch{done: make(chan struct{})})
+	if last := len(r.batches) - 1; alone || last < 0 || r.batches[last].alone || len(r.batches[last].keys) >= maxBatch {
+		r.batches = append(r.batches, &readBatch{alone: alone, done: make(chan struct{})})
 	}
 	batch := r.batches[len(r.batches)-1]
 	batch.keys = append(batch.keys, keys...)

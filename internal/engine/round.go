@@ -24,6 +24,10 @@ type lockRound struct {
 	// keeps means that it should commit the transaction that has the locks. That leaves
 	// rivals no moment to slip in, but the locks then show in change streams.
 	keeps bool
+	// began is a time before its snapshot.
+	began uint64
+	// allowance is the greatest among the calls that it was made for. It takes no slower call.
+	allowance int
 
 	entries []*entry
 	calls   []*call
@@ -55,6 +59,7 @@ func (r *lockRound) sortedKeys(locked bool) (keys []store.Key) {
 
 // round locks documents, lets their calls run, and commits what those queue. It returns only an error of the lock.
 func (e *Engine) round(ctx context.Context, r *lockRound) error {
+	r.began = e.tick()
 	tx, stored, err := e.lock(ctx, r)
 	if err != nil {
 		if !errors.Is(err, store.ErrWriteConflict) {
@@ -70,12 +75,13 @@ func (e *Engine) round(ctx context.Context, r *lockRound) error {
 		tx.Abort(ctx, nil)
 		return nil
 	}
+	trueAfter := began
 	if e.canKeep(ctx, r, g, stored, began) {
-		g.verified = stored
+		g.verified, trueAfter = stored, r.began
 	} else {
 		tx.Unlock()
 	}
-	if err := e.land(g, began, e.transact(ctx, tx, g, began)); err != nil {
+	if err := e.land(g, trueAfter, e.transact(ctx, tx, g, began)); err != nil {
 		e.mu.Lock()
 		e.locks.widened = time.Now()
 		e.mu.Unlock()
@@ -89,14 +95,23 @@ func (e *Engine) round(ctx context.Context, r *lockRound) error {
 
 // canKeep reports whether the group may commit in the transaction that has the
 // locks. It must write every locked document, since one that is only read must not be touched.
+// It must also write all that a call younger than the snapshot has read, since only a write shows that the snapshot is not behind.
 func (e *Engine) canKeep(ctx context.Context, r *lockRound, g *group, stored store.Documents, began uint64) bool {
 	locked := slices.DeleteFunc(r.sortedKeys(true), func(key store.Key) bool { return stored[key] == nil })
-	if len(locked) == 0 || !r.keeps {
-		return len(locked) == 0
+	if len(locked) > 0 && !r.keeps {
+		return false
 	}
 	e.dropStale(g, stored, began)
+	mustWrite := locked
+	for _, u := range g.units {
+		for _, a := range u.accesses {
+			if u.began > r.began {
+				mustWrite = append(mustWrite, a.entry.key)
+			}
+		}
+	}
 	p, err := e.plan(ctx, g, stored)
-	return err == nil && p.writesAll(locked)
+	return err == nil && p.writesAll(mustWrite)
 }
 
 // lock also reads the records of the waiting calls. A duplicate that another
@@ -119,10 +134,11 @@ func (e *Engine) lock(ctx context.Context, r *lockRound) (tx store.Transaction, 
 	return tx, stored, nil
 }
 
+// covers reports whether the round serves a call. One that began after the snapshot cannot use what is only read there.
 func (r *lockRound) covers(c *call) bool {
-	return !slices.ContainsFunc(c.wanted, func(w wanted) bool {
-		_, has := r.keys[w.key]
-		return r.takes(w) && !has
+	return c.allowance <= r.allowance && !slices.ContainsFunc(c.wanted, func(w wanted) bool {
+		locks, has := r.keys[w.key]
+		return r.takes(w) && (!has || !locks && c.began > r.began)
 	})
 }
 
@@ -220,6 +236,7 @@ func (e *Engine) closeRound(r *lockRound) *group {
 	for _, c := range r.calls {
 		if c.round == r {
 			c.overran()
+			c.outlastedLock = c.reachedOut.Load()
 			c.leaveLock()
 		}
 	}

@@ -78,6 +78,7 @@ func (c *call) submit(ctx context.Context, work *Work) error {
 		case errors.Is(err, errStale) && c.NoRerun:
 			return ErrConflict
 		case errors.Is(err, errStale):
+			c.noteLostAgain()
 			return ErrRerun
 		case !errors.Is(err, errBlocked):
 			return err
@@ -104,9 +105,14 @@ func (c *call) enqueueInTurn(ctx context.Context, d *draft) (*unit, error) {
 		}
 		moved := c.moved()
 		switch {
+		case moved == nil && len(c.searches) > 0:
+			if err := c.confirmSearches(ctx); err != nil {
+				return nil, err
+			}
+			continue
 		case moved == nil:
 			defer c.yield()
-			return e.enqueue(c.read, d), nil
+			return c.enqueue(d), nil
 		case !c.NoRerun, fromSnapshot, moved.writer.failed(), c.gaveWay && moved.replacer != nil && !moved.replacer.failed():
 			return nil, ErrRerun
 		case !moved.replacer.pending():

@@ -26,6 +26,8 @@ type unit struct {
 	committed func()
 	size      int
 	since     time.Time
+	// began is when its call did, on the engine's clock.
+	began uint64
 	// done is closed when the unit has ended, and err is set by then.
 	done chan struct{}
 	err  error
@@ -45,6 +47,8 @@ type unit struct {
 type access struct {
 	entry         *entry
 	before, after *state
+	// unread means that the call took the state from memory, and no read has shown it since the call began.
+	unread bool
 }
 
 // pending reports whether the unit has yet to end. A nil unit, the writer of a state that was read, has not.
@@ -66,14 +70,16 @@ func accessesOf(read []*use, d *draft) []access {
 }
 
 // enqueue makes a unit, whose new states become current at once. It runs under the engine's lock.
-func (e *Engine) enqueue(read []*use, d *draft) *unit {
-	u := &unit{accesses: accessesOf(read, d), size: d.size, since: time.Now(), done: make(chan struct{})}
+func (c *call) enqueue(d *draft) *unit {
+	e := c.engine
+	u := &unit{accesses: accessesOf(c.read, d), size: d.size, since: time.Now(), began: c.began, done: make(chan struct{})}
 	if d.Work != nil {
 		u.writes, u.committed = d.Writes, d.Committed
 	}
 	for i := range u.accesses {
 		a := &u.accesses[i]
 		a.entry.users++
+		a.unread = a.before.doc != nil && a.before.trueAfter < c.began
 		if current := a.entry.current(); current != nil {
 			a.before = current // it has the same content, but may have another writer
 		} else {
@@ -127,7 +133,7 @@ func (e *Engine) succeed(units []*unit, began uint64) {
 }
 
 func (e *Engine) learnCommitted(n *entry, s *state, began uint64) {
-	s.previous, s.trueAfter = nil, began
+	s.previous, s.trueAfter, s.arrived = nil, began, e.tick()
 	if n.pending == s {
 		n.pending = nil
 	}

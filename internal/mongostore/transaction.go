@@ -168,7 +168,7 @@ func (t *transaction) abort(ctx context.Context, cause error) bool {
 // If the transaction wrote nothing, the server logs an empty write for it and
 // waits for a majority to have that, so a deposed primary cannot commit it.
 func (t *transaction) Commit(ctx context.Context) (err error) {
-	if len(t.locks) > 0 {
+	if len(t.locks) > 0 || t.unlocked {
 		t.Abort(ctx, nil)
 		return errors.New("a commit would leave a lock in a document")
 	}

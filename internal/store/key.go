@@ -40,8 +40,33 @@ type Key struct {
 // ErrBadID means that no document can have the value as its _id.
 var ErrBadID = errors.New("MongoDB does not store such an _id")
 
+// The limits of an _id that a call names.
+const (
+	maxIDBytes = 16 << 10
+	maxIDDepth = 100
+)
+
 // KeyOf returns the key of the document with an _id.
 func KeyOf(namespace Namespace, id bson.RawValue) (Key, error) {
+	if len(id.Value) > maxIDBytes || deeperThan(id, maxIDDepth) {
+		return Key{}, fmt.Errorf("%w: the limits of an _id are %d bytes and %d levels", ErrTooLarge, maxIDBytes, maxIDDepth)
+	}
+	return keyOf(namespace, id)
+}
+
+func deeperThan(value bson.RawValue, levels int) bool {
+	if value.Type != bson.TypeEmbeddedDocument && value.Type != bson.TypeArray {
+		return false
+	}
+	for _, member := range document.Members(value.Value) {
+		if levels == 0 || deeperThan(member, levels-1) {
+			return true
+		}
+	}
+	return false
+}
+
+func keyOf(namespace Namespace, id bson.RawValue) (Key, error) {
 	switch id.Type {
 	case 0, bson.TypeArray, bson.TypeRegex, bson.TypeUndefined:
 		return Key{}, fmt.Errorf("%w: it cannot be an array, a regular expression or undefined", ErrBadID)
@@ -56,7 +81,7 @@ func KeyOf(namespace Namespace, id bson.RawValue) (Key, error) {
 
 // StoredKey is [KeyOf] for a document that has a valid _id.
 func StoredKey(namespace Namespace, doc bson.Raw) Key {
-	key, _ := KeyOf(namespace, document.Get(doc, "_id"))
+	key, _ := keyOf(namespace, document.Get(doc, "_id"))
 	return key
 }
 
