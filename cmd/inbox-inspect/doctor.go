@@ -40,6 +40,8 @@ func flaw(fix, format string, args ...any) finding {
 func refusal(err error) finding {
 	var messages, fixes []string
 	for line := range strings.SplitSeq(err.Error(), "\n") {
+		// The finding's status and heading already say this much.
+		line = strings.TrimPrefix(line, mongostore.ErrNotKeyed.Error()+": ")
 		if at := strings.LastIndex(line, "; "); at >= 0 {
 			line, fixes = line[:at], append(fixes, line[at+2:])
 		}

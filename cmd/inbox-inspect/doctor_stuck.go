@@ -19,6 +19,7 @@ func (e *examination) examineOutbox(ctx context.Context, outbox collection) {
 		}
 		return pass("none removes an unpublished event"), err
 	})
+	e.check("shard-key", outbox.Name(), func() (finding, error) { return e.shardKey(ctx, outbox) })
 	e.check("events", outbox.Name(), func() (finding, error) {
 		s, err := countOutbox(ctx, outbox)
 		switch {
