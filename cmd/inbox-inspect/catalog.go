@@ -21,6 +21,8 @@ type catalog struct {
 	heading
 	db                      *store
 	inboxes, outboxes, runs []collection
+	// sequenced is whether the database has the counters of events emitted under a key.
+	sequenced bool
 }
 
 // heading opens every JSON answer. Now is the server's time, which all ages count from.
@@ -56,6 +58,7 @@ func (s *store) catalog(ctx context.Context) (catalog, error) {
 		return c, err
 	}
 	slices.Sort(names)
+	c.sequenced = slices.Contains(names, event.SequencesCollection)
 	var known []string
 	find := func(suffix string) (found []collection) {
 		for _, name := range names {

@@ -11,6 +11,7 @@ import (
 	"github.com/oncebox/oncebox/internal/event"
 	"github.com/oncebox/oncebox/internal/mongostore"
 	"github.com/oncebox/oncebox/internal/record"
+	storage "github.com/oncebox/oncebox/internal/store"
 )
 
 // grants are the privileges of the connected user, from all its roles.
@@ -54,9 +55,14 @@ func (e *examination) readerNeeds() []need {
 	return needs
 }
 
+// serviceNeeds leaves out tracked collections, since nothing in the database says which they are.
 func (e *examination) serviceNeeds() []need {
 	changing := []string{"find", "insert", "update", "remove"}
-	needs := []need{{"", []string{"listCollections"}}, {mongostore.SessionsCollection, append(slices.Clone(changing), "createIndex")}}
+	needs := []need{
+		{"", []string{"listCollections"}},
+		{mongostore.SessionsCollection, append(slices.Clone(changing), "createIndex")},
+		{storage.MarkersCollection, []string{"insert", "update"}},
+	}
 	for _, c := range e.inboxes {
 		needs = append(needs,
 			need{c.component, []string{"find", "insert", "update", "listIndexes"}},
@@ -67,6 +73,9 @@ func (e *examination) serviceNeeds() []need {
 	}
 	if len(e.outboxes) > 0 {
 		needs = append(needs, need{event.LeasesCollection, changing})
+	}
+	if e.sequenced {
+		needs = append(needs, need{event.SequencesCollection, []string{"find", "insert", "update", "listIndexes"}})
 	}
 	for _, c := range e.runs {
 		needs = append(needs, need{c.Name(), changing}, need{c.component + record.Suffix, []string{"remove"}})

@@ -16,6 +16,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
+	"github.com/oncebox/oncebox/chain"
 	"github.com/oncebox/oncebox/inbox"
 	"github.com/oncebox/oncebox/internal/testkit/servers"
 	"github.com/oncebox/oncebox/internal/testkit/wire"
@@ -49,6 +50,11 @@ func TestTheDocumentedRoleRunsAService(t *testing.T) {
 	defer cancel()
 	serve(ctx, t, asUser(set.URI, "shop", "pots"))
 
+	for _, name := range []string{"oncebox_markers", "oncebox_sequences"} {
+		if must(root.Collection(name).CountDocuments(ctx, bson.D{})) == 0 {
+			t.Errorf("nothing was written to %s, so its privileges were not tried", name)
+		}
+	}
 	// The library gets by without some commands, such as its change stream, so the server is asked.
 	if refusal := regexp.MustCompile(`not authorized on .{0,200}`).Find(must(os.ReadFile(set.Members[0].LogPath()))); refusal != nil {
 		t.Errorf("the server refused a command: %s", refusal)
@@ -126,5 +132,32 @@ func serve(ctx context.Context, t *testing.T, uri string) {
 		return 1, err
 	})
 	check("once", err)
+
+	type cup struct {
+		ID    string `bson:"_id"`
+		Fills int    `bson:"fills"`
+	}
+	cups, err := inbox.Track[cup](ctx, box, db.Collection("cups"))
+	check("track", err)
+	once := func(id chain.ID, callback func(context.Context) error) {
+		t.Helper()
+		_, err := inbox.Once(ctx, box, "cups", id, func(ctx context.Context) (bool, error) { return true, callback(ctx) })
+		check(string(id), err)
+	}
+	once("insert", func(ctx context.Context) error {
+		return errors.Join(cups.Insert(ctx, &cup{ID: "read"}), cups.Insert(ctx, &cup{ID: "changed"}))
+	})
+	// A document that is only read takes markers, and an event under a key takes a counter.
+	for _, id := range []chain.ID{"fill", "refill"} {
+		once(id, func(ctx context.Context) error {
+			both, err := cups.GetMany(ctx, []string{"read", "changed"})
+			if err != nil {
+				return err
+			}
+			both[1].Fills++
+			return outbox.EmitFor(ctx, "changed", "filled", both[1].Fills)
+		})
+	}
+	once("delete", func(ctx context.Context) error { return cups.Delete(ctx, "changed") })
 	check("stop", errors.Join(box.Close(ctx), s.Stop(ctx)))
 }

@@ -15,8 +15,11 @@ import (
 	"github.com/oncebox/oncebox/internal/testkit/servers"
 )
 
-// documented is the collection that the manual's role is written for.
-const documented = "tea_pots"
+// The manual's role is written for one component's collection and one tracked collection.
+const (
+	documented        = "tea_pots"
+	documentedTracked = "cups"
+)
 
 // collections are those of the components and boxes in the tests. A test with a new one fails until it is here.
 var collections = []string{
@@ -24,6 +27,9 @@ var collections = []string{
 	"ledger_accounts", "ledger_journal", "ledger_reversals", "orders", "pots", "replies", "shows", "tea_faulty", "tea_journal", "tea_notes", "tea_one",
 	"tea_orders", "tea_paying", "tea_shop", "tea_slow", "tea_sound", "tea_till", "tea_totals", "tea_two", "wallets",
 }
+
+// tracked are the collections that the tests pass to inbox.Track.
+var tracked = []string{"accounts", "default_accounts", "driver", "graded", "orders", "shows", "things", "tracked", "wallets"}
 
 type resource struct {
 	DB         string `bson:"db"`
@@ -58,9 +64,13 @@ func privileges(sharded bool) ([]privilege, error) {
 	if sharded {
 		all = append(all, privilege{resource{"config", "collections"}, []string{"find"}})
 	}
-	for _, name := range collections {
-		for _, p := range role.Privileges {
-			all = append(all, privilege{resource{Collection: strings.Replace(p.Resource.Collection, documented, name, 1)}, p.Actions})
+	for _, p := range role.Privileges {
+		example, names := documented, collections
+		if p.Resource.Collection == documentedTracked {
+			example, names = documentedTracked, tracked
+		}
+		for _, name := range names {
+			all = append(all, privilege{resource{Collection: strings.Replace(p.Resource.Collection, example, name, 1)}, p.Actions})
 		}
 	}
 	return all, nil
