@@ -109,7 +109,7 @@ func openTightPurchase(_ context.Context, s *stage, db *mongo.Database) (serve, 
 			return err
 		})
 		if mongo.IsDuplicateKeyError(err) {
-			return recall(ctx, records, c)
+			return readRecord(ctx, records, c)
 		}
 		return reply, err
 	}, err

@@ -18,7 +18,7 @@ var (
 	// findOne answers a duplicate with one read.
 	findOne = side{name: "findOne", open: func(_ context.Context, _ *stage, db *mongo.Database) (serve, error) {
 		records := db.Collection(inboxCollection)
-		return func(ctx context.Context, c call) (receipt, error) { return recall(ctx, records, c) }, nil
+		return func(ctx context.Context, c call) (receipt, error) { return readRecord(ctx, records, c) }, nil
 	}}
 )
 
@@ -41,7 +41,7 @@ func (t tightTransaction) open(_ context.Context, s *stage, db *mongo.Database) 
 			return t.also(ctx, db, c, reply)
 		})
 		if mongo.IsDuplicateKeyError(err) {
-			return recall(ctx, records, c)
+			return readRecord(ctx, records, c)
 		}
 		return reply, err
 	}, err
@@ -81,8 +81,8 @@ func increment(cents, versions int64) bson.Raw {
 		Open("$set").Time("UPDATED", time.Now()).Close().Done()
 }
 
-// recall returns mongo.ErrNoDocuments for a call that has no record.
-func recall(ctx context.Context, records *mongo.Collection, c call) (receipt, error) {
+// readRecord returns mongo.ErrNoDocuments for a call that has no record.
+func readRecord(ctx context.Context, records *mongo.Collection, c call) (receipt, error) {
 	doc, err := records.FindOne(ctx, byID(string(c.id))).Raw()
 	if err != nil {
 		return receipt{}, err

@@ -48,7 +48,7 @@ func openToa(_ context.Context, s *stage, db *mongo.Database) (serve, error) {
 	}
 
 	return func(ctx context.Context, c call) (receipt, error) {
-		if reply, err := recall(ctx, records, c); !errors.Is(err, mongo.ErrNoDocuments) {
+		if reply, err := readRecord(ctx, records, c); !errors.Is(err, mongo.ErrNoDocuments) {
 			return reply, err
 		}
 		backoff := toaFirstBackoff

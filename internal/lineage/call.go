@@ -14,7 +14,7 @@ import (
 	"github.com/oncebox/oncebox/internal/identity"
 )
 
-// Call is one run of a handler. Runtimes and doors make one; handlers only pass
+// Call is one run of a handler. Runtimes and transports make one; handlers only pass
 // on the context that carries it.
 type Call struct {
 	ID chain.ID

@@ -5,21 +5,21 @@ import (
 	"sync/atomic"
 )
 
-// Watch tells a door whether the handler behind it has acted through other
+// Watch tells a transport whether the handler behind it has acted through other
 // calls. Without `once`, running that handler again would repeat them.
 type Watch struct {
 	outer *Watch
-	// door is the call under which the door makes its own.
-	door  *Call
-	acted atomic.Bool
+	// parent is the call under which the transport makes its own.
+	parent *Call
+	acted  atomic.Bool
 }
 
 type watchKey struct{}
 
-// Watching returns the context for a door's call, and the watch on its handler.
+// Watching returns the context for a transport's call, and the watch on its handler.
 func Watching(ctx context.Context) (context.Context, *Watch) {
 	outer, _ := ctx.Value(watchKey{}).(*Watch)
-	watch := &Watch{outer: outer, door: Serving(ctx)}
+	watch := &Watch{outer: outer, parent: Serving(ctx)}
 	return context.WithValue(ctx, watchKey{}, watch), watch
 }
 
@@ -27,7 +27,7 @@ func Watching(ctx context.Context) (context.Context, *Watch) {
 // [Next] does so itself for a `once` target.
 func Acting(ctx context.Context) {
 	for watch, _ := ctx.Value(watchKey{}).(*Watch); watch != nil; watch = watch.outer {
-		if Serving(ctx) != watch.door {
+		if Serving(ctx) != watch.parent {
 			watch.acted.Store(true)
 		}
 	}

@@ -128,7 +128,7 @@ func (u *use) perform(ctx context.Context) *halt {
 	if err != nil {
 		return u.misuse("its request cannot be encoded").because(err)
 	}
-	kept, h := u.recall(request)
+	kept, h := u.replay(request)
 	switch {
 	case h != nil:
 		return cmp.Or(u.leave(ctx), h)
@@ -150,8 +150,8 @@ type keptAnswer struct {
 	exact bool
 }
 
-// recall compares the step with what is recorded at its place. It returns the answer if there is one.
-func (u *use) recall(request bson.RawValue) (*keptAnswer, *halt) {
+// replay compares the step with what is recorded at its place. It returns the answer if there is one.
+func (u *use) replay(request bson.RawValue) (*keptAnswer, *halt) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.added = u.index == len(u.record.Steps); u.added {

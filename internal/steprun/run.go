@@ -126,7 +126,7 @@ func (r *Run) progress(needed func() bool) ([]store.Write, error) {
 	from, withInput, first := r.unsaved, r.inputUnsaved, !r.stored
 	r.unsaved, r.inputUnsaved, r.stored = allSaved, false, true
 	if first {
-		// A twin may have made all its steps and committed since the inbox was read.
+		// A duplicate may have made all its steps and committed since the inbox was read.
 		return append(record.Absent(s.service.Namespace(record.Suffix), rec.ID), store.Insert(s.name, rec.Document())), nil
 	}
 	return []store.Write{store.Update(s.name, rec.Held(), rec.Progress(from, withInput))}, nil

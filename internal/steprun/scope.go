@@ -132,7 +132,7 @@ func (r *Run) deletion() ([]store.Write, error) {
 	case r.halt != nil:
 		return nil, r.halt.err
 	case !r.stored:
-		// A twin that saw another state may have begun its steps.
+		// A duplicate that saw another state may have begun its steps.
 		return record.Absent(r.store.name, r.record.ID), nil
 	}
 	return []store.Write{store.Delete(r.store.name, r.record.Held())}, nil

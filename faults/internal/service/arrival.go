@@ -26,14 +26,14 @@ type Request struct {
 	// Cancel makes the caller give up CancelAfter its handler has returned.
 	Cancel      bool
 	CancelAfter time.Duration
-	// Dawdle makes the first run of its handler wait, so that a twin can overtake it.
+	// Dawdle makes the first run of its handler wait, so that a duplicate can overtake it.
 	Dawdle time.Duration
 }
 
 // Send makes a call to an instance in this process.
 func (s *Service) Send(request Request) history.Result {
 	if request.Kind.OverHTTP() {
-		return s.door.post(request)
+		return s.endpoint.post(request)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), arrivalLimit)
 	defer cancel()

@@ -30,7 +30,7 @@ func (s *Service) listen() error {
 	err = errors.Join(
 		mux.Operation("POST /accounts/{id}", s.accounts.replying[history.Add], config),
 		mux.Handle("POST /purses/{id}", once(s.purses)))
-	s.door = door{httptest.NewServer(&mux).URL, newHTTPClient()}
+	s.endpoint = endpoint{httptest.NewServer(&mux).URL, newHTTPClient()}
 	return err
 }
 
@@ -48,14 +48,14 @@ func (p *purses) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(reply) // the middleware holds it in memory
 }
 
-// door is an instance's HTTP server, as a client sees it.
-type door struct {
+// endpoint is an instance's HTTP server, as a client sees it.
+type endpoint struct {
 	url    string
 	client *http.Client
 }
 
 // post sends an arrival once. Without an answer, or with one that invites a retry, its outcome is unknown.
-func (d door) post(request Request) history.Result {
+func (d endpoint) post(request Request) history.Result {
 	limit := arrivalLimit
 	if request.Cancel {
 		limit = request.CancelAfter
@@ -76,7 +76,7 @@ func (d door) post(request Request) history.Result {
 	return result
 }
 
-func (d door) exchange(ctx context.Context, order history.Order) (*http.Response, []byte, error) {
+func (d endpoint) exchange(ctx context.Context, order history.Order) (*http.Response, []byte, error) {
 	path := "/accounts/"
 	if order.Kind == history.Middleware {
 		path = "/purses/"

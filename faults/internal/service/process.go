@@ -45,7 +45,7 @@ func Main(ctx context.Context, encoded string) error {
 type remote struct{ service *Service }
 
 func (r remote) URL(_ bool, url *string) error {
-	*url = r.service.door.url
+	*url = r.service.endpoint.url
 	return nil
 }
 
@@ -57,8 +57,8 @@ func (r remote) Send(request Request, result *history.Result) error {
 // Process is an instance in a process of its own.
 type Process struct {
 	*servers.Process
-	client *rpc.Client
-	door   door
+	client   *rpc.Client
+	endpoint endpoint
 }
 
 // Spawn runs this program again as an instance, and waits until that takes calls.
@@ -80,8 +80,8 @@ func Spawn(config Config) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{Process: child, client: rpc.NewClient(pipes{out, in}), door: door{client: newHTTPClient()}}
-	if err := p.client.Call("Service.URL", true, &p.door.url); err != nil {
+	p := &Process{Process: child, client: rpc.NewClient(pipes{out, in}), endpoint: endpoint{client: newHTTPClient()}}
+	if err := p.client.Call("Service.URL", true, &p.endpoint.url); err != nil {
 		p.Kill()
 		return nil, errors.Join(errors.New(config.Name+" did not start"), child.Wait())
 	}
@@ -91,7 +91,7 @@ func Spawn(config Config) (*Process, error) {
 // Send makes a call. If the process dies first, the outcome is unknown.
 func (p *Process) Send(request Request) (result history.Result) {
 	if request.Kind.OverHTTP() {
-		return p.door.post(request)
+		return p.endpoint.post(request)
 	}
 	if err := p.client.Call("Service.Send", request, &result); err != nil {
 		return history.Result{Outcome: history.Unknown}

@@ -63,7 +63,7 @@ type Service struct {
 	accounts, apart *accounts
 	purses          *purses
 	wallets         *wallets
-	door            door
+	endpoint        endpoint
 }
 
 // Start connects an instance.

@@ -74,12 +74,12 @@ func (c *client) pursue(ctx context.Context, call *history.Call) {
 	for ctx.Err() == nil {
 		to := c.choose(c.random.IntN(len(c.silent)))
 		c.send(call, to, 0, outcomes)
-		if call.Kind.Remembered() && c.chance(c.twins) {
+		if call.Kind.Remembered() && c.chance(c.duplicates) {
 			var dawdle time.Duration
 			if c.chance(dawdleRate) {
 				dawdle = min(2*c.latency(), patience)
 			}
-			// The twin may land in the same process.
+			// The duplicate may land in the same process.
 			c.send(call, c.choose(c.random.IntN(len(c.silent))), dawdle, outcomes)
 		}
 		select {

@@ -32,8 +32,8 @@ type crowd struct {
 	clients int
 	// bulk clients are patient, and those apart share no groups with the contended calls.
 	bulk, apart bool
-	// twins is how often, in a hundred, a call is sent twice at once.
-	twins float64
+	// duplicates is how often, in a hundred, a call is sent twice at once.
+	duplicates float64
 	// pause follows each call.
 	pause time.Duration
 	order func(dice) history.Order
@@ -42,23 +42,23 @@ type crowd struct {
 func crowds(extra int) []crowd {
 	const pause = 20 * time.Millisecond
 	return []crowd{
-		{clients: 200, twins: 0.05, bulk: true, order: func(d dice) history.Order { return d.onAccounts(d.own) }},
+		{clients: 200, duplicates: 0.05, bulk: true, order: func(d dice) history.Order { return d.onAccounts(d.own) }},
 		{clients: extra, bulk: true, apart: true, order: func(d dice) history.Order { return d.onAccounts(d.own) }},
-		{clients: 4, twins: 30, pause: pause, order: func(d dice) history.Order { return d.onAccounts(d.quiet) }},
-		{clients: 4, twins: 100, pause: pause, order: func(d dice) history.Order { return d.add(history.AddOrLose, d.quiet()) }},
-		{clients: 12, twins: 20, order: func(d dice) history.Order { return d.onAccounts(d.hot) }},
-		{clients: 2, twins: 20, pause: pause, order: dice.chain},
-		{clients: 1, twins: 30, pause: pause, order: func(d dice) history.Order { return d.add(history.Once, d.name(pursePrefix, quietPurses)) }},
-		{clients: 2, twins: 30, pause: pause, order: func(d dice) history.Order { return d.add(history.Once, pursePrefix+"hot-"+d.spell) }},
-		{clients: 4, twins: 10, order: func(d dice) history.Order { return d.deposit(history.Post, d.quiet()) }},
-		{clients: 1, twins: 20, pause: pause, order: func(d dice) history.Order { return d.deposit(history.Post, d.hot()) }},
-		{clients: 1, twins: 20, pause: pause, order: func(d dice) history.Order { return d.deposit(history.Middleware, d.name(pursePrefix, quietPurses)) }},
+		{clients: 4, duplicates: 30, pause: pause, order: func(d dice) history.Order { return d.onAccounts(d.quiet) }},
+		{clients: 4, duplicates: 100, pause: pause, order: func(d dice) history.Order { return d.add(history.AddOrLose, d.quiet()) }},
+		{clients: 12, duplicates: 20, order: func(d dice) history.Order { return d.onAccounts(d.hot) }},
+		{clients: 2, duplicates: 20, pause: pause, order: dice.chain},
+		{clients: 1, duplicates: 30, pause: pause, order: func(d dice) history.Order { return d.add(history.Once, d.name(pursePrefix, quietPurses)) }},
+		{clients: 2, duplicates: 30, pause: pause, order: func(d dice) history.Order { return d.add(history.Once, pursePrefix+"hot-"+d.spell) }},
+		{clients: 4, duplicates: 10, order: func(d dice) history.Order { return d.deposit(history.Post, d.quiet()) }},
+		{clients: 1, duplicates: 20, pause: pause, order: func(d dice) history.Order { return d.deposit(history.Post, d.hot()) }},
+		{clients: 1, duplicates: 20, pause: pause, order: func(d dice) history.Order { return d.deposit(history.Middleware, d.name(pursePrefix, quietPurses)) }},
 		// A run that loses its version starts again, which would hide a runner that has lost its lease.
-		{clients: 4, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 10_000)) }},
-		{clients: 1, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.hot()) }},
-		{clients: 2, twins: 20, order: func(d dice) history.Order { return d.deposit(history.Unkeyed, d.name("subscriber-", 50)) }},
-		{clients: 8, twins: 20, pause: pause, order: func(d dice) history.Order { return d.pay(d.quietWallet) }},
-		{clients: 9, twins: 20, order: func(d dice) history.Order { return d.pay(d.hotWallet) }},
+		{clients: 4, duplicates: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.name("subscriber-", 10_000)) }},
+		{clients: 1, duplicates: 20, order: func(d dice) history.Order { return d.deposit(history.Steps, d.hot()) }},
+		{clients: 2, duplicates: 20, order: func(d dice) history.Order { return d.deposit(history.Unkeyed, d.name("subscriber-", 50)) }},
+		{clients: 8, duplicates: 20, pause: pause, order: func(d dice) history.Order { return d.pay(d.quietWallet) }},
+		{clients: 9, duplicates: 20, order: func(d dice) history.Order { return d.pay(d.hotWallet) }},
 		{clients: 1, pause: pause, order: func(d dice) history.Order { return d.topUp(history.TopUp, d.quiet()) }},
 		{clients: 1, pause: pause, order: func(d dice) history.Order { return d.topUp(history.TopUp, d.hot()) }},
 		{clients: 1, pause: pause, order: func(d dice) history.Order { return d.topUp(history.TopUpWallet, d.quietWallet()) }},
@@ -94,7 +94,7 @@ func distinct(n int, pick func() string) (entries []string) {
 	return entries
 }
 
-// add keeps balances near zero, where a call's own write is often what would make its twin refuse.
+// add keeps balances near zero, where a call's own write is often what would make its duplicate refuse.
 func (d dice) add(kind history.Kind, entry string) history.Order {
 	cents := 1 + d.Int64N(100)
 	if d.IntN(5) < 2 {

@@ -1,4 +1,4 @@
-// Package eventtest is what the tests of the outbox and of its doors share: a
+// Package eventtest is what the tests of the outbox and of its transports share: a
 // component that emits, one that receives, and a publisher that takes notes.
 package eventtest
 

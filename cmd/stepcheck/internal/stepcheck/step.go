@@ -7,7 +7,7 @@ import (
 	"github.com/oncebox/oncebox/cmd/stepcheck/internal/stepcheck/outline"
 )
 
-// step is what is known of a step. Each flag is set only if it is certain.
+// step is what is known of a step. A flag is set only if the source proves it.
 type step struct {
 	name                     string
 	changing, unkeyed, large bool
