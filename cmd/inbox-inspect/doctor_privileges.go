@@ -61,7 +61,7 @@ func (e *examination) serviceNeeds() []need {
 	needs := []need{
 		{"", []string{"listCollections"}},
 		{mongostore.SessionsCollection, append(slices.Clone(changing), "createIndex")},
-		{storage.MarkersCollection, []string{"insert", "update"}},
+		{storage.MarkersCollection, []string{"find", "insert", "update"}},
 	}
 	for _, c := range e.inboxes {
 		needs = append(needs,
