@@ -25,7 +25,7 @@ const (
 var collections = []string{
 	documented, "billing_accounts", "default_accounts", "default_echo", "default_notes", "default_plain", "default_pots", "default_things", "invoices",
 	"ledger_accounts", "ledger_journal", "ledger_reversals", "orders", "pots", "replies", "shows", "tea_faulty", "tea_journal", "tea_notes", "tea_one",
-	"tea_orders", "tea_paying", "tea_shop", "tea_slow", "tea_sound", "tea_till", "tea_totals", "tea_two", "things", "wallets",
+	"tea_orders", "tea_paying", "tea_shop", "tea_slow", "tea_sound", "tea_till", "tea_totals", "tea_two", "texts", "things", "wallets",
 }
 
 // tracked are the collections that the tests pass to inbox.Track.
