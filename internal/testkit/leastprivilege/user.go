@@ -23,9 +23,10 @@ const (
 
 // collections are those of the components and boxes in the tests. A test with a new one fails until it is here.
 var collections = []string{
-	documented, "billing_accounts", "default_accounts", "default_echo", "default_notes", "default_plain", "default_pots", "default_things", "invoices",
-	"ledger_accounts", "ledger_journal", "ledger_reversals", "orders", "pots", "replies", "shows", "tea_faulty", "tea_journal", "tea_notes", "tea_one",
-	"tea_orders", "tea_paying", "tea_shop", "tea_slow", "tea_sound", "tea_till", "tea_totals", "tea_two", "texts", "things", "wallets",
+	documented, "billing_accounts", "default_accounts", "default_echo", "default_notes", "default_plain", "default_pots", "default_texts",
+	"default_things", "invoices", "ledger_accounts", "ledger_journal", "ledger_reversals", "orders", "pots", "replies", "shows", "tea_faulty",
+	"tea_journal", "tea_notes", "tea_one", "tea_orders", "tea_paying", "tea_shop", "tea_slow", "tea_sound", "tea_till", "tea_totals", "tea_two",
+	"texts", "things", "wallets",
 }
 
 // tracked are the collections that the tests pass to inbox.Track.
