@@ -40,7 +40,7 @@ func (a *app) outboxListCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&query.OnlyParked, "parked", false, "only events that wait for an operator")
-	cmd.Flags().StringVar(&query.Entry, "entry", "", "only events that changes to the entry with this `ID` emitted")
+	cmd.Flags().StringVar(&query.Entry, "entry", "", "only the events that are ordered by the entry or key with this `ID`")
 	events.addLimit(cmd)
 	return cmd
 }

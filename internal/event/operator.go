@@ -54,7 +54,7 @@ func (s Store) Backlog(ctx context.Context) (Backlog, error) {
 // Query selects unpublished events.
 type Query struct {
 	OnlyParked bool
-	// Entry, if set, selects the stream of one entry.
+	// Entry, if set, selects the stream of one entry, or of one key outside a manifest.
 	Entry string
 	// Limit is [PageSize] if it is zero.
 	Limit int
@@ -64,7 +64,7 @@ type Query struct {
 func (s Store) List(ctx context.Context, query Query) ([]Row, error) {
 	filter := bson.D{isPending()}
 	if query.Entry != "" {
-		filter = field("stream", EntryStream(query.Entry))
+		filter = field("stream", field("$in", bson.A{EntryStream(query.Entry), KeyStream(query.Entry)}))
 	}
 	if query.OnlyParked {
 		filter = append(filter, isParked())

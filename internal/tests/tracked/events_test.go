@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncebox/oncebox/chain"
+	"github.com/oncebox/oncebox/internal/event"
 	"github.com/oncebox/oncebox/internal/testkit/eventtest"
 	"github.com/oncebox/oncebox/outbox"
 )
@@ -49,6 +50,10 @@ func TestAKeyOrdersEventsAcrossCallsAndInstances(t *testing.T) {
 	})
 	committed := succeeded(t, errs, errRefused) / 2
 	require.Equal(t, calls*10/12, committed)
+
+	listed, err := event.Open(s.db, "orders_outbox").List(t.Context(), event.Query{Entry: "a"})
+	require.NoError(t, err)
+	require.Len(t, listed, committed)
 
 	counted, versions := map[string]int{}, map[string]int64{}
 	for _, event := range published(t, s, 2*committed) {
