@@ -66,7 +66,7 @@ func potDocument(id string, state receipt, version int64, created time.Time) bso
 // recordDocument is a record as the product writes it.
 func recordDocument(operation string, c call, reply receipt, at time.Time) bson.Raw {
 	output := document.Value(reply.members(document.New(40 + len(reply.Notes))).Done())
-	return record.Call{ID: string(c.id), Operation: operation, Entry: c.entry}.Document(output, at, retention)
+	return record.Identity{ID: string(c.id), Operation: operation, Entry: c.entry}.Document(output, at, retention)
 }
 
 func (r receipt) members(doc *document.Builder) *document.Builder {

@@ -50,5 +50,5 @@ func continued(ctx context.Context, header http.Header) (context.Context, error)
 	if err != nil {
 		return nil, invalid("the %s header is not a count of hops", hopsHeader)
 	}
-	return lineage.Serve(ctx, &lineage.Call{Operation: "the remote caller", Hops: int(hops), Claimed: true, Retried: header[retriedHeader] != nil}), nil
+	return lineage.Serve(ctx, &lineage.Invocation{Operation: "the remote caller", Hops: int(hops), Claimed: true, Retried: header[retriedHeader] != nil}), nil
 }

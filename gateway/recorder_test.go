@@ -37,7 +37,7 @@ func FuzzRecordedResponse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		call, w := record.Call{ID: "id"}, httptest.NewRecorder()
+		call, w := record.Identity{ID: "id"}, httptest.NewRecorder()
 		recorded, err := record.Replay(call, call.Document(document.Value(output), time.Now(), time.Hour), responses)
 		if err == nil {
 			err = recorded.replay(w, call.ID)

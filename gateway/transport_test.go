@@ -111,18 +111,18 @@ func TestAFailedDialLeavesNoDoubt(t *testing.T) {
 
 func TestKeysDeriveFromTheCallBeingServed(t *testing.T) {
 	t.Parallel()
-	run := func(call *lineage.Call, paths ...string) []string {
+	run := func(call *lineage.Invocation, paths ...string) []string {
 		p, ctx := &provider{statuses: []int{200}}, lineage.Serve(t.Context(), call)
 		for _, path := range paths {
 			must(p.send(ctx, "POST", path, http.NoBody))
 		}
 		return p.keys
 	}
-	first, rerun := run(&lineage.Call{ID: "call"}, "/a", "/a", "/b"), run(&lineage.Call{ID: "call"}, "/b", "/a", "/a")
+	first, rerun := run(&lineage.Invocation{ID: "call"}, "/a", "/a", "/b"), run(&lineage.Invocation{ID: "call"}, "/b", "/a", "/a")
 	equal(t, [3]string(first), [3]string{rerun[1], rerun[2], rerun[0]})
-	equal(t, len(map[string]bool{first[0]: true, first[1]: true, first[2]: true, run(&lineage.Call{ID: "other"}, "/a")[0]: true}), 4)
+	equal(t, len(map[string]bool{first[0]: true, first[1]: true, first[2]: true, run(&lineage.Invocation{ID: "other"}, "/a")[0]: true}), 4)
 
-	p, retried := &provider{statuses: []int{200}}, lineage.Serve(t.Context(), &lineage.Call{ID: "call", Retried: true})
+	p, retried := &provider{statuses: []int{200}}, lineage.Serve(t.Context(), &lineage.Invocation{ID: "call", Retried: true})
 	_, err := p.send(retried, "POST", "/", http.NoBody)
 	is(t, err, chain.ErrUnrepeatable)
 	must(p.send(retried, "GET", "/", http.NoBody))

@@ -48,7 +48,7 @@ func Do[Out any](ctx context.Context, box *Box, c Call, callback func(context.Co
 	replies, typeErr := codec.For[Out](&box.plans)
 	a := &call.Arrival[Out]{
 		Service: box.service, Name: box.service.Source + "." + c.Operation, Once: true, Window: box.retention, Replies: replies,
-		Identity: record.Call{ID: string(c.ID), Operation: c.Operation, Digest: c.Digest},
+		Identity: record.Identity{ID: string(c.ID), Operation: c.Operation, Digest: c.Digest},
 		Refusal:  cmp.Or(c.check(ctx), typeErr),
 	}
 	err := a.Serve(ctx, nil, func(ctx context.Context) error {

@@ -33,7 +33,7 @@ func (o *Operation[In, Out]) arrive(ctx context.Context, request Request, input 
 	c := &invocation[In, Out]{binding: b, operation: o, request: request}
 	c.arrival = call.Arrival[Out]{
 		Service: b.service, Name: b.fullName, Once: b.declared.Once, Replies: o.replies,
-		Identity: record.Call{ID: string(request.ID), Operation: b.name, Entry: request.Entry},
+		Identity: record.Identity{ID: string(request.ID), Operation: b.name, Entry: request.Entry},
 		Entries:  cmp.Or(request.Entry, strings.Join(request.Entries, "\x00")),
 		ReadOnly: kind == manifest.Observation || kind == manifest.Computation,
 		Retried:  b.declared.Retry && kind == manifest.Transition,

@@ -38,7 +38,7 @@ func (o *Operation[In, Out]) Do(ctx context.Context, request Request, in In) (in
 	return o.arrive(ctx, request, func() (In, error) { return o.checkInput(in) })
 }
 
-// Callable is an operation of any types, as a door into the service sees it.
+// Callable is an operation of any types, as a gateway or a receiver sees it.
 type Callable interface {
 	// FullName is the component's id and the operation's name, such as "tea.pots.charge".
 	FullName() string

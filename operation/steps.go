@@ -25,8 +25,8 @@ func (c *invocation[In, Out]) serveWithSteps(ctx context.Context) error {
 	if err != nil {
 		return c.arrival.Reject(ctx, invalidInput(err))
 	}
-	opening := steprun.Call{
-		Call: c.arrival.Identity, FullName: c.fullName, Input: input, Version: c.request.Version, Shape: &c.shape, Window: c.window,
+	opening := steprun.Request{
+		Identity: c.arrival.Identity, FullName: c.fullName, Input: input, Version: c.request.Version, Shape: &c.shape, Window: c.window,
 		Creates: c.declared.Type == manifest.Transition && len(c.ids) == 0, Resumed: c.request.resumed != nil,
 	}
 	for backoff := (store.Backoff{}); ; {

@@ -148,7 +148,7 @@ func TestOneTraceAndOneChainCrossTheBroker(t *testing.T) {
 	s.consume(journal, rabbit.ConsumerConfig{Traces: config.Traces})
 	pots := eventtest.Start(t, eventtest.NewPots(s.db, config))
 	eventtest.Start(t, eventtest.NewRelay(t, pots, s.publisher(), outbox.Config{Lease: eventtest.Patience}))
-	_, err := pots.PourOne.Call(lineage.Serve(t.Context(), &lineage.Call{Hops: 4}), operation.Request{ID: chain.New(), Entry: "a"}, nil)
+	_, err := pots.PourOne.Call(lineage.Serve(t.Context(), &lineage.Invocation{Hops: 4}), operation.Request{ID: chain.New(), Entry: "a"}, nil)
 	require.NoError(t, err)
 	require.Equal(t, 6, eventtest.Receive(t, hops))
 

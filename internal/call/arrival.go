@@ -22,7 +22,7 @@ type Arrival[Out any] struct {
 	// Name is the operation's full name, such as "tea.pots.charge".
 	Name string
 	// Identity has the ID that the caller stated. Serve derives one if that is empty.
-	Identity record.Call
+	Identity record.Identity
 	// Entries stands for all the entries that the call names. A derived identity depends on it.
 	Entries string
 	// Once means that the call is recorded, for the length of Window.

@@ -33,7 +33,7 @@ func (r *Run) NewEvent(ctx context.Context, entry, label, payload string) (event
 // handler has returned. One that the handler has emitted for that entry takes its place.
 func (r *Run) Announce(ctx context.Context, entry string, names []string, payload string) error {
 	r.Service.Outbox.awaitCollection(ctx)
-	ctx = lineage.Serve(ctx, &lineage.Call{ID: r.id, Operation: r.name})
+	ctx = lineage.Serve(ctx, &lineage.Invocation{ID: r.id, Operation: r.name})
 	for _, name := range names {
 		row, err := r.NewEvent(ctx, entry, r.Service.Source+"."+name, payload)
 		if err != nil {

@@ -98,7 +98,7 @@ func (c *watchedContext) Value(key any) any {
 }
 
 func (r *Run) handle(ctx context.Context, handler func(context.Context) error) (err error) {
-	serving := &lineage.Call{ID: r.id, Operation: r.name, Retried: r.retried}
+	serving := &lineage.Invocation{ID: r.id, Operation: r.name, Retried: r.retried}
 	if attempt := r.Attempt(); attempt != nil {
 		serving.Leaving = attempt.Leave
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/oncebox/oncebox/internal/identity"
 )
 
-// Call is one run of a handler. Runtimes and transports make one; handlers only pass
+// Invocation is one run of a handler. Runtimes and transports make one; handlers only pass
 // on the context that carries it.
-type Call struct {
+type Invocation struct {
 	ID chain.ID
 	// Operation is the full name of what runs, such as "tea.pots.charge".
 	Operation string
@@ -29,7 +29,7 @@ type Call struct {
 	// Leaving, if set, runs before each call that this run makes.
 	Leaving func(context.Context) error
 
-	parent *Call
+	parent *Invocation
 	mu     sync.Mutex
 	made   map[destination]int
 }
@@ -39,7 +39,7 @@ type destination struct{ operation, entry string }
 type callKey struct{}
 
 // Serve returns a context that carries call, as the child of any call in ctx.
-func Serve(ctx context.Context, call *Call) context.Context {
+func Serve(ctx context.Context, call *Invocation) context.Context {
 	if call.parent = Serving(ctx); call.parent != nil {
 		call.Hops += call.parent.Hops + 1
 	}
@@ -47,8 +47,8 @@ func Serve(ctx context.Context, call *Call) context.Context {
 }
 
 // Serving returns the call that ctx carries, or nil.
-func Serving(ctx context.Context) *Call {
-	call, _ := ctx.Value(callKey{}).(*Call)
+func Serving(ctx context.Context) *Invocation {
+	call, _ := ctx.Value(callKey{}).(*Invocation)
 	return call
 }
 
@@ -85,7 +85,7 @@ func Next(ctx context.Context, stated chain.ID, target Target) (chain.ID, error)
 	return chain.ID(identity.Derive(string(call.ID), call.Operation, target.Operation, target.Entry, strconv.Itoa(count))), nil
 }
 
-func (c *Call) mayReach(stated chain.ID, target Target) error {
+func (c *Invocation) mayReach(stated chain.ID, target Target) error {
 	if c.Hops+1 >= chain.MaxHops {
 		return fmt.Errorf("%w: more than %d hops: %s", chain.ErrLoop, chain.MaxHops, c.path(target))
 	}
@@ -100,7 +100,7 @@ func (c *Call) mayReach(stated chain.ID, target Target) error {
 	return nil
 }
 
-func (c *Call) count(to destination) int {
+func (c *Invocation) count(to destination) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.made == nil {
@@ -110,7 +110,7 @@ func (c *Call) count(to destination) int {
 	return c.made[to] - 1
 }
 
-func (c *Call) path(target Target) string {
+func (c *Invocation) path(target Target) string {
 	names := []string{target.Operation}
 	for hop := c; hop != nil; hop = hop.parent {
 		names = append(names, hop.Operation)

@@ -19,7 +19,7 @@ func TestDifferentCallsHaveDifferentIdentities(t *testing.T) {
 		return id
 	}
 	serve := func(id chain.ID, operation string) context.Context {
-		return lineage.Serve(t.Context(), &lineage.Call{ID: id, Operation: operation})
+		return lineage.Serve(t.Context(), &lineage.Invocation{ID: id, Operation: operation})
 	}
 	run := serve("parent", "a")
 	first := next(run, "b", "x")
@@ -39,7 +39,7 @@ func TestDifferentCallsHaveDifferentIdentities(t *testing.T) {
 }
 
 func TestACallCannotWaitForItself(t *testing.T) {
-	ctx := lineage.Serve(t.Context(), &lineage.Call{ID: "one", Operation: "a"})
+	ctx := lineage.Serve(t.Context(), &lineage.Invocation{ID: "one", Operation: "a"})
 	if _, err := lineage.Next(ctx, "one", lineage.Target{Operation: "a", Once: true}); !errors.Is(err, chain.ErrLoop) {
 		t.Fatal(err)
 	}

@@ -10,7 +10,7 @@ import (
 type Watch struct {
 	outer *Watch
 	// parent is the call under which the transport makes its own.
-	parent *Call
+	parent *Invocation
 	acted  atomic.Bool
 }
 

@@ -28,8 +28,8 @@ var (
 	ErrInvalid        = errors.New("invalid request")
 )
 
-// Call is what a record says about the call that made it.
-type Call struct {
+// Identity is what a record says about the call that made it.
+type Identity struct {
 	ID string
 	// Operation is empty in a record that Toa wrote.
 	Operation string
@@ -41,7 +41,7 @@ type Call struct {
 
 // Record is a document of the inbox.
 type Record struct {
-	Call
+	Identity
 	// Output is null when the reply had none.
 	Output      bson.RawValue
 	At, Expires time.Time
@@ -59,7 +59,7 @@ func CheckKey(what, key string) error {
 }
 
 // Check refuses a call that could not be recorded.
-func (c Call) Check() error {
+func (c Identity) Check() error {
 	if c.ID == "" {
 		return fmt.Errorf("%s: %w", c.Operation, ErrUnstamped)
 	}
@@ -67,7 +67,7 @@ func (c Call) Check() error {
 }
 
 // Document makes the record of a call.
-func (c Call) Document(output bson.RawValue, at time.Time, retention time.Duration) bson.Raw {
+func (c Identity) Document(output bson.RawValue, at time.Time, retention time.Duration) bson.Raw {
 	doc := document.New(len(output.Value)+200).String("_id", c.ID).Open("reply")
 	if !document.Absent(output) {
 		doc.Value("output", output)
@@ -126,7 +126,7 @@ func Parse(doc bson.Raw) (Record, error) {
 const emptyDocument = 5
 
 // Replay returns the reply in doc, if doc is the record of this very call.
-func Replay[Out any](c Call, doc bson.Raw, replies codec.Codec[Out]) (out Out, err error) {
+func Replay[Out any](c Identity, doc bson.Raw, replies codec.Codec[Out]) (out Out, err error) {
 	r, err := Parse(doc)
 	switch {
 	case err != nil:

@@ -27,7 +27,7 @@ func FuzzReplay(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	call := record.Call{ID: "id", Operation: "charge", Entry: "pot", Digest: "d"}
+	call := record.Identity{ID: "id", Operation: "charge", Entry: "pot", Digest: "d"}
 	for _, out := range []reply{{}, {5, big.NewInt(9), time.Now(), []map[uint]uint8{{1: 2}}, []byte("x"), []any{1.5, map[string]any{"a": nil}}}} {
 		stored, _, err := record.Store(out, replies, codec.Rewrite{})
 		if err != nil {

@@ -16,9 +16,9 @@ import (
 	"github.com/oncebox/oncebox/internal/store"
 )
 
-// Call is an arrival at an operation with steps.
-type Call struct {
-	record.Call
+// Request is an arrival at an operation with steps.
+type Request struct {
+	record.Identity
 	FullName string
 	Input    bson.RawValue
 	Version  int64
@@ -33,7 +33,7 @@ type Call struct {
 
 // Open returns the call's run, which must be ended. While another runner has
 // the record it waits, for as long as ctx allows.
-func (s *Store) Open(ctx context.Context, call Call) (*Run, error) {
+func (s *Store) Open(ctx context.Context, call Request) (*Run, error) {
 	r, err := s.open(ctx, call)
 	if err == nil {
 		s.running.Add(1)
@@ -41,7 +41,7 @@ func (s *Store) Open(ctx context.Context, call Call) (*Run, error) {
 	return r, err
 }
 
-func (s *Store) open(ctx context.Context, call Call) (*Run, error) {
+func (s *Store) open(ctx context.Context, call Request) (*Run, error) {
 	if size := len(call.Input.Value); size > MaxInput {
 		return nil, fmt.Errorf("%w: the input takes %d bytes, and the limit with steps is %d", store.ErrTooLarge, size, MaxInput)
 	}
@@ -79,7 +79,7 @@ func (s *Store) open(ctx context.Context, call Call) (*Run, error) {
 	}
 }
 
-func blank(call Call, now time.Time) *steprecord.Run {
+func blank(call Request, now time.Time) *steprecord.Run {
 	run := &steprecord.Run{
 		ID: call.ID, Operation: call.Operation, Entry: call.Entry,
 		State: steprecord.Running, Started: now, Seed: make([]byte, 16),

@@ -26,7 +26,7 @@ const (
 // Run is one arrival's hold on a record, which may not have been written yet.
 type Run struct {
 	store *Store
-	call  Call
+	call  Request
 	watch Watch
 
 	// writing is held for the whole of a write, and taken before mu.
@@ -48,7 +48,7 @@ type Run struct {
 	interrupt context.CancelFunc
 }
 
-func (s *Store) newRun(ctx context.Context, call Call, rec *steprecord.Run) *Run {
+func (s *Store) newRun(ctx context.Context, call Request, rec *steprecord.Run) *Run {
 	watch, _ := ctx.Value(watchKey{}).(Watch)
 	return &Run{store: s, call: call, watch: watch, record: rec, vault: s.Keys.Vault(rec), unsaved: allSaved}
 }

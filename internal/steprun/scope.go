@@ -21,7 +21,7 @@ import (
 // Scope is one execution of a handler, or of a step's function.
 type Scope struct {
 	run     *Run
-	serving *lineage.Call
+	serving *lineage.Invocation
 	// leaving gives up the entry's turn, and waits until the state that the handler saw is durable.
 	leaving func(context.Context) error
 	// place is that of the step whose function this is, and zero for a handler.

@@ -132,7 +132,7 @@ func (u *use) sendOnce(ctx context.Context) (_ steprecord.Answer, err error) {
 	u.mu.Lock()
 	u.interrupt = cancel
 	u.mu.Unlock()
-	inner := &Scope{run: u.Run, place: u.index + 1, serving: &lineage.Call{Operation: u.call.FullName}}
+	inner := &Scope{run: u.Run, place: u.index + 1, serving: &lineage.Invocation{Operation: u.call.FullName}}
 	if u.step.Kind != steprecord.Read {
 		inner.serving.ID = chain.Of(u.key)
 	}

@@ -76,8 +76,8 @@ func New(component string, traces trace.TracerProvider, metrics metric.MeterProv
 	return i
 }
 
-// Call is a call under way.
-type Call struct {
+// Measurement times a call that is under way.
+type Measurement struct {
 	instruments *Instruments
 	operation   string
 	span        trace.Span
@@ -85,13 +85,13 @@ type Call struct {
 }
 
 // Begin opens the span of a call to the operation with this full name.
-func (i *Instruments) Begin(ctx context.Context, operation string) (context.Context, Call) {
+func (i *Instruments) Begin(ctx context.Context, operation string) (context.Context, Measurement) {
 	ctx, span := i.Tracer.Start(ctx, operation)
-	return ctx, Call{i, operation, span, time.Now()}
+	return ctx, Measurement{i, operation, span, time.Now()}
 }
 
 // End reports the call. Errors are left out: a handler's may quote its input.
-func (c Call) End(ctx context.Context, id, entry string, outcome Outcome) {
+func (c Measurement) End(ctx context.Context, id, entry string, outcome Outcome) {
 	i := c.instruments
 	if c.span.IsRecording() {
 		c.span.SetAttributes(attribute.String("oncebox.id", id), attribute.String("oncebox.entry", entry), attribute.String("oncebox.outcome", string(outcome)))

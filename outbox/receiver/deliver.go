@@ -44,7 +44,7 @@ func (s *Set) Deliver(ctx context.Context, event outbox.Event) error {
 		return fmt.Errorf("%w: find the entry of %s: %w", outbox.ErrRejected, r.operation.FullName(), err)
 	}
 	// The event stands for the call that emitted it, so a loop of events ends as a loop of calls does.
-	ctx = lineage.Serve(ctx, &lineage.Call{Operation: event.Label, Hops: min(max(event.Hops, 0), chain.MaxHops)})
+	ctx = lineage.Serve(ctx, &lineage.Invocation{Operation: event.Label, Hops: min(max(event.Hops, 0), chain.MaxHops)})
 	_, err = r.operation.CallJSON(ctx, request, event.Payload)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && !errors.Is(err, inbox.ErrOutcomeUnknown) && !s.storageAnswers(ctx) {
 		return fmt.Errorf("%w: MongoDB does not answer: %w", outbox.ErrUnavailable, err)

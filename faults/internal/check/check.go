@@ -88,7 +88,7 @@ func (c *checker) replies(call *history.Call) {
 		switch {
 		case first == nil:
 		case (a.Outcome == history.Refused || a.Lost) && a.Began+a.Dawdled > first.Ended:
-			c.report(Answered, "%v was answered at %v, yet a twin that ran after that lost or was refused at %v", call.Order, first.Ended, a.Ended)
+			c.report(Answered, "%v was answered at %v, yet a duplicate that ran after that lost or was refused at %v", call.Order, first.Ended, a.Ended)
 		case a.Outcome == history.Refused && a.Reply.States[0].Version >= first.Reply.States[0].Version:
 			c.report(Answered, "%v left %+v, yet was refused at %v on %+v", call.Order, first.Reply.States, a.Ended, a.Reply.States)
 		}
