@@ -35,6 +35,8 @@ func (s *sessions) endAbandoned(ctx context.Context, open *transaction, id bson.
 			}
 			if err := s.fence(mongo.NewSessionContext(ctx, open.session), namespaces, open.session); Temporary(err) {
 				return err
+			} else if err != nil {
+				s.store.log.Warn().Err(err).Msg("an abandoned transaction may keep its documents until the server ends it")
 			}
 			// After a commit has timed out the driver sends no more aborts, so the fence is ended from outside too.
 			return s.killOwn(ctx, id)
