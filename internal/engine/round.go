@@ -59,7 +59,9 @@ func (r *lockRound) sortedKeys(locked bool) (keys []store.Key) {
 
 // round locks documents, lets their calls run, and commits what those queue. It returns only an error of the lock.
 func (e *Engine) round(ctx context.Context, r *lockRound) error {
+	e.mu.Lock()
 	r.began = e.tick()
+	e.mu.Unlock()
 	tx, stored, err := e.lock(ctx, r)
 	if err != nil {
 		if !errors.Is(err, store.ErrWriteConflict) {
