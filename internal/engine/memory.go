@@ -17,6 +17,9 @@ const (
 	smallCall = 1 << 10
 	// largeCall is the most that a call reserves, so that it need not wait for all others to end.
 	largeCall = memoryLimit / 2
+	// crowdWeight multiplies what a call reserves if others use its document. They
+	// change it one at a time, so letting in more would only fill the heap with copies.
+	crowdWeight = 4
 	// littleMemory is too little to wait for.
 	littleMemory = memoryLimit / 32
 	// assumedSize stands for the documents of a collection until one has been read.
@@ -85,6 +88,8 @@ func (c *call) reserveBytes(ctx context.Context, bytes int, shared bool) error {
 	e, m := c.engine, &c.engine.memory
 	if c.wants = min(bytes, largeCall); c.wants <= smallCall {
 		c.wants = 0
+	} else if shared {
+		c.wants = min(crowdWeight*bytes, largeCall)
 	}
 	// A call that others are waiting for must not wait for them in turn.
 	urgent := len(c.turns) > 0 || c.round != nil
