@@ -44,7 +44,7 @@ func (a *Attempt) prepare(ctx context.Context) error {
 	defer e.mu.Unlock()
 	earlier := a.read
 	for _, u := range earlier {
-		u.state = nil
+		u.state, u.late = nil, false
 	}
 	a.searches, a.outlastedLock = nil, false
 	a.reachedOut.Store(false)

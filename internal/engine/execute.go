@@ -111,7 +111,11 @@ type use struct {
 	onlyRead bool
 	// generated means that the call made the key up, so nobody else can have written the document.
 	generated bool
-	size      int
+	// late means that the latest attempt first read the document after its own transaction had begun, as lateDoc.
+	// caughtUp means that a read outside any has since made sure that later snapshots are current for it.
+	late, caughtUp bool
+	lateDoc        bson.Raw
+	size           int
 }
 
 // Execute runs a body until its outcome may be reported. The error is the last

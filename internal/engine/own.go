@@ -107,6 +107,9 @@ func (a *Attempt) prepareOwn(ctx context.Context, earlier []*use) error {
 		}
 	}
 	a.direct = true
+	for _, u := range earlier {
+		u.caughtUp = true // by Begin
+	}
 	return a.unlocked(func() error { return a.begin(ctx, keysOf(earlier)) })
 }
 
@@ -132,6 +135,9 @@ func (a *Attempt) getDirect(ctx context.Context, uses []*use) (docs []bson.Raw, 
 	}
 	for i, u := range uses {
 		read := &state{doc: docs[i]}
+		if u.state == nil {
+			u.late, u.lateDoc = true, read.doc
+		}
 		a.adopt(u, read)
 		u.state = read
 		a.engine.memory.noteSize(u.entry.key.Namespace, len(read.doc))
@@ -193,6 +199,10 @@ func (a *Attempt) finishOwn(ctx context.Context, work *Work, result error) (reru
 	if err = tx.Classify(result); a.failure != nil && (err == nil || !errors.Is(a.failure, store.ErrTransactionGone)) {
 		err = a.failure
 	}
+	if a.failure == nil && a.engine.store.Lags() && (err == nil || a.Refused != nil && a.Refused(result)) {
+		a.failure = a.compareLateReads(ctx)
+		err = cmp.Or(a.failure, err)
+	}
 	if err != nil || work == nil {
 		a.abort(ctx, errors.Join(result, a.failure))
 	} else if err = a.commitOwn(ctx, work); err == nil {
@@ -226,6 +236,24 @@ func (a *Attempt) finishOwn(ctx context.Context, work *Work, result error) (reru
 	// waited for them, unless another primary answered it.
 	same, lookErr := tx.SamePrimary(ctx)
 	return lookErr == nil && !same, cmp.Or(lookErr, err)
+}
+
+// compareLateReads returns [ErrRerun] if the snapshot may have been behind for a document that the
+// body asked for after it was taken. The read that shows this also brings the next snapshot up to date.
+func (a *Attempt) compareLateReads(ctx context.Context) error {
+	late := slices.DeleteFunc(slices.Clone(a.read), func(u *use) bool { return !u.late || u.caughtUp })
+	docs, err := a.engine.reads.read(ctx, keysOf(late))
+	if err != nil {
+		return err
+	}
+	for i, u := range late {
+		// The body may insert a document through the driver, under a new key in each run, and then get it.
+		ownInsert := docs[i] == nil && a.runs > 1
+		if u.caughtUp = true; !ownInsert && !bytes.Equal(docs[i], u.lateDoc) {
+			err = ErrRerun
+		}
+	}
+	return err
 }
 
 func (a *Attempt) commitOwn(ctx context.Context, work *Work) error {

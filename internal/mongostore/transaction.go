@@ -58,6 +58,9 @@ func (s *Store) Begin(ctx context.Context, current []store.Key) (store.Transacti
 	return t, nil
 }
 
+// Lags implements [store.Store].
+func (s *Store) Lags() bool { return s.Sharded() }
+
 func (s *Store) transactionOptions() *options.TransactionOptionsBuilder {
 	// On one replica set a majority transaction reads one snapshot anyway, and a newer one.
 	isolation := readconcern.Majority()

@@ -44,6 +44,8 @@ type Store interface {
 	// current that was acknowledged before. A write to any other key that the
 	// snapshot lacks shows up as a conflict when the transaction writes that key.
 	Begin(ctx context.Context, current []Key) (Transaction, error)
+	// Lags reports whether a snapshot can lack an acknowledged write to a key that Begin was not given.
+	Lags() bool
 	// Constraints says what the database itself checks in a collection.
 	Constraints(ctx context.Context, namespace Namespace) Constraints
 	// Blocked is told how long some work has been meeting write conflicts, so

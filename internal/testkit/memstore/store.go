@@ -147,3 +147,6 @@ func (s Store) Blocked(waited time.Duration) {
 		s.OnBlocked(waited)
 	}
 }
+
+// Lags implements [store.Store].
+func (s Store) Lags() bool { return false }
